@@ -1,0 +1,1 @@
+"""Loads warehouse tables, proves the data is right, and only then refreshes the dashboards."""

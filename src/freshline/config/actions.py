@@ -1,0 +1,76 @@
+"""Settings of an action."""
+
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from freshline import secrets
+from freshline.config.excel import ExcelAction
+from freshline.config.mail import EmailAction
+from freshline.config.powerbi import PowerBiAction
+from freshline.config.tableau import TableauAction
+from freshline.config.values import Duration, Misplaced, OneOrMore, ProjectPath, Secret, Settings
+from freshline.config.work import Work
+
+ACTION_KINDS = ("command", "sql", "http", "email", "tableau", "powerbi", "excel")
+
+
+class HttpAction(Work):
+    """A webhook."""
+
+    url: Secret = Field(description="Where to send the request.")
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = Field(
+        "POST", description="The HTTP method."
+    )
+    headers: dict[str, str] = Field(default_factory=dict, description="Extra request headers.")
+    body: JsonValue = Field(
+        None, alias="json", description="The JSON body. By default, a summary of what changed."
+    )
+
+
+class Action(Settings):
+    """Work that follows the tables that it needs."""
+
+    needs: OneOrMore[str] = Field((), description="Steps that must have succeeded first.")
+    service: str | None = Field(None, description="The service to use, where several fit.")
+    timeout: Duration | None = Field(None, description="Overrides the top-level `timeout`.")
+    worker: str | None = Field(None, description="Run only on a worker with this label.")
+
+    command: tuple[str, ...] | None = Field(
+        None, min_length=1, description="A program and its arguments. No shell is involved."
+    )
+    cwd: ProjectPath | None = Field(None, description="The command's working folder.")
+    env: dict[str, str] = Field(default_factory=dict, description="The command's extra variables.")
+    sql: str | None = Field(None, description="SQL to run in the warehouse.")
+    http: HttpAction | None = Field(None, description="Call a webhook.")
+    email: EmailAction | None = Field(None, description="Send a mail.")
+    tableau: TableauAction | None = Field(None, description="Refresh Tableau content.")
+    powerbi: PowerBiAction | None = Field(None, description="Refresh a Power BI semantic model.")
+    excel: ExcelAction | None = Field(None, description="Refresh an Excel workbook.")
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in ACTION_KINDS if getattr(self, kind) is not None)
+
+    @property
+    def work(self) -> Work:
+        """The settings under the action's kind; blank for `command` and `sql`."""
+        settings = getattr(self, self.kind)
+        return settings if isinstance(settings, Work) else Work()
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(getattr(self, kind) is not None for kind in ACTION_KINDS) != 1:
+            raise ValueError(f"An action has exactly one of {', '.join(ACTION_KINDS)}.")
+        for setting in ("cwd", "env"):
+            if getattr(self, setting) and not self.command:
+                raise Misplaced(f"{setting} belongs to a command.", setting)
+        for index, argument in enumerate((self.command or ())[1:], 1):
+            if secrets.redact(argument) != argument:
+                raise Misplaced(
+                    "This argument holds a secret, which every user of the machine could read "
+                    "in the process list. Pass it under env instead.",
+                    "command",
+                    index,
+                )
+        return self

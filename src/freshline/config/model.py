@@ -1,0 +1,130 @@
+"""The whole configuration."""
+
+from collections.abc import Mapping
+from datetime import timedelta, tzinfo
+from pathlib import Path
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+
+from freshline.config import references
+from freshline.config.actions import Action
+from freshline.config.excel import SharePointService
+from freshline.config.jobs import ALL_TABLES, Job
+from freshline.config.mail import GraphMailService, OutboxService, SmtpService
+from freshline.config.powerbi import PowerBiService
+from freshline.config.tableau import TableauService
+from freshline.config.tables import Table
+from freshline.config.urls import Url
+from freshline.config.values import Duration, Misplaced, Settings, Size, ZoneName, project_folder
+from freshline.names import TableName
+
+Service = Annotated[
+    TableauService
+    | PowerBiService
+    | SmtpService
+    | GraphMailService
+    | OutboxService
+    | SharePointService,
+    Field(discriminator="type"),
+]
+
+
+class _Database(Settings):
+    url: Url = Field(description="Where the database is. The URL alone may stand for this part.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_url(cls, value: Any) -> Any:
+        return {"url": value} if isinstance(value, str) else value
+
+
+class SourceSettings(_Database):
+    """A database that is only ever read."""
+
+    parallel: int = Field(4, ge=1, description="How many tables may read from it at once.")
+
+
+class WarehouseSettings(_Database):
+    """The database that holds the loaded tables."""
+
+    size_limit: Size | None = Field(None, description="Warn well before it grows to this size.")
+
+
+class Config(Settings):
+    """The contents of freshline.yaml."""
+
+    timezone: ZoneName | None = Field(None, description="By default, the machine's time zone.")
+    warehouse: WarehouseSettings = Field(
+        "duckdb:///warehouse.duckdb",  # type: ignore[assignment]
+        validate_default=True,
+        description="The database that holds the loaded tables.",
+    )
+    state: Url = Field(
+        "sqlite:///.freshline/state.db",  # type: ignore[assignment]
+        validate_default=True,
+        description="The run log's database: SQLite, or PostgreSQL for several machines.",
+    )
+    parallel: int = Field(4, ge=1, le=64, description="How many tables a run loads at once.")
+    timeout: Duration = Field(timedelta(hours=6), description="The time limit of a step.")
+    lock_timeout: Duration = Field(
+        timedelta(seconds=10), description="How long each attempt waits for another's lock."
+    )
+    retries: int = Field(3, ge=0, le=20, description="How often a passing fault is tried again.")
+    retry_delay: Duration = Field(
+        timedelta(seconds=1), description="The wait before the first retry; it then doubles."
+    )
+    sources: dict[str, SourceSettings] = Field(default_factory=dict, description="Databases.")
+    services: dict[str, Service] = Field(default_factory=dict, description="Outside services.")
+    tables: dict[str, Table] = Field(default_factory=dict, description="Warehouse tables.")
+    actions: dict[str, Action] = Field(default_factory=dict, description="Work that follows them.")
+    jobs: dict[str, Job] = Field(default_factory=dict, description="Steps that run together.")
+
+    _folder: Path = PrivateAttr()
+    _needs: dict[str, tuple[str, ...]] = PrivateAttr()
+
+    @property
+    def folder(self) -> Path:
+        """The folder of the configuration file."""
+        return self._folder
+
+    @property
+    def needs(self) -> Mapping[str, tuple[str, ...]]:
+        """Every step's direct needs, declared and inferred; tables first, in the file's order."""
+        return self._needs
+
+    @property
+    def zone(self) -> tzinfo:
+        if self.timezone:
+            return ZoneInfo(self.timezone)
+        from tzlocal import get_localzone
+
+        return get_localzone()
+
+    def target(self, table: str) -> TableName:
+        """The warehouse table that a table step fills."""
+        to = self.tables[table].to
+        return TableName.parse(to) if to else TableName(None, table)
+
+    def job_steps(self, job: str) -> list[str]:
+        """A job's steps in order, with `all-tables` spelled out."""
+        groups = (self.tables if name == ALL_TABLES else [name] for name in self.jobs[job].run)
+        return list(dict.fromkeys(step for group in groups for step in group))
+
+    def service_name(self, action: str) -> str | None:
+        """The service that an action uses, if it uses one."""
+        return references.service_of(self, action)
+
+    @model_validator(mode="after")
+    def _resolve(self, info: ValidationInfo) -> Self:
+        if self.warehouse.url.engine == "sqlite":
+            raise Misplaced(
+                "SQLite cannot be the warehouse. Use duckdb:///name.duckdb.", "warehouse"
+            )
+        if self.state.engine not in ("sqlite", "postgres"):
+            raise Misplaced("The state database is SQLite or PostgreSQL.", "state")
+        self._folder = project_folder(info)
+        references.check_names(self)
+        self._needs = references.resolve_needs(self)
+        return self

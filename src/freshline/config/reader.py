@@ -1,0 +1,194 @@
+"""Reading freshline.yaml, with errors that point at the line."""
+
+import typing
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+
+from freshline.config.model import Config
+from freshline.config.values import Misplaced
+from freshline.config.variables import Variables
+from freshline.errors import ConfigError, suggest
+from freshline.secrets import redact
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
+
+FILE_NAME = "freshline.yaml"
+MAX_BYTES = 5 * 2**20
+MAX_VALUES = 500_000
+MAX_DEPTH = 40
+
+_Keys = tuple[str | int, ...]
+# Whatever a variable supplies below one of these keys is a secret, whatever its name.
+_SECRET_PLACES = {"http", "webhook", "heartbeat"}
+_EXPECTED = {
+    "dict_type": "a mapping of names to values",
+    "model_type": "a mapping of settings",
+    "model_attributes_type": "a mapping of settings",
+    "tuple_type": "a list, like [a, b]",
+    "string_type": "text",
+}
+
+
+def load_config(path: Path | str = FILE_NAME) -> Config:
+    """Read and validate a configuration file. Raises `ConfigError`."""
+    path = Path(path)
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{path} is larger than {MAX_BYTES // 2**20} MB.")
+        content = path.read_bytes()
+    except FileNotFoundError:
+        raise ConfigError(
+            f"There is no {path}.",
+            remedy="Name it with -c FILE, or start with: freshline init SOURCE_URL",
+        ) from None
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+    return parse_config(content, path)
+
+
+def parse_config(content: str | bytes, path: Path) -> Config:
+    """Validate `content` as if it were the file at `path`."""
+    folder = path.absolute().parent
+    document = _Document(path, Variables(folder))
+    try:
+        root = YAML(typ="safe", pure=True).compose(content)
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = (
+            " Inside { } or [ ], put quotes around ${NAME}." if "'{'" in str(error.problem) else ""
+        )
+        raise ConfigError(
+            f"{path}:{line}: This is not valid YAML: {error.problem}.{hint}"
+        ) from None
+    except YAMLError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except RecursionError:
+        raise ConfigError(f"{path} is nested more than {MAX_DEPTH} deep.") from None
+    values = document.convert(root, ()) if root else {}
+    if document.problems:
+        raise ConfigError("\n".join(document.problems))
+    try:
+        return Config.model_validate(values, context={"folder": folder})
+    except ValidationError as error:
+        problems = dict(document.explain(details) for details in error.errors())
+        raise ConfigError(redact("\n".join(problems.values()))) from None
+
+
+class _Document:
+    """Turns YAML nodes into plain values, and remembers the line of each."""
+
+    def __init__(self, path: Path, variables: Variables) -> None:
+        self._path = path
+        self._variables = variables
+        self._lines: dict[_Keys, int] = {(): 1}
+        self.problems: list[str] = []
+
+    def convert(self, node: Node, keys: _Keys) -> Any:
+        self._lines.setdefault(keys, node.start_mark.line + 1)
+        if len(keys) > MAX_DEPTH or len(self._lines) > MAX_VALUES:
+            raise ConfigError(
+                f"{self._path} is nested more than {MAX_DEPTH} deep "
+                f"or holds more than {MAX_VALUES:,} values."
+            )
+        if isinstance(node, ScalarNode):
+            return self._scalar(node, keys)
+        if isinstance(node, MappingNode):
+            return self._mapping(node, keys)
+        return [self.convert(item, (*keys, index)) for index, item in enumerate(node.value)]
+
+    def _mapping(self, node: MappingNode, keys: _Keys) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key = str(key_node.value)
+            self._lines[*keys, key] = key_node.start_mark.line + 1
+            value = self.convert(value_node, (*keys, key))
+            if key == "<<" and isinstance(value, dict):
+                merged |= value
+                continue
+            if key in own:
+                self.problems.append(self._at((*keys, key), f"'{key}' is set twice."))
+            own[key] = value
+        # A setting left blank, such as `tables:` with nothing below it, takes its default.
+        blank_is_unset = "json" not in keys and len(keys) != 1
+        return {k: v for k, v in (merged | own).items() if v is not None or not blank_is_unset}
+
+    def _scalar(self, node: ScalarNode, keys: _Keys) -> Any:
+        text: str = node.value
+        match str(node.tag).rpartition(":")[2]:
+            case "null":
+                return None
+            case "bool" if "json" in keys:
+                return text.lower() == "true"
+            case "int" if "json" in keys and text.lstrip("-").isdecimal():
+                return int(text)
+            case "float" if "json" in keys and text[-1].isdecimal():
+                return float(text)
+        # Elsewhere the setting's type decides, so a password of 007 or 1.50 keeps its digits.
+        try:
+            return self._variables.expand(text, secret=not _SECRET_PLACES.isdisjoint(keys))
+        except ValueError as error:
+            self.problems.append(self._at(keys, str(error)))
+            return text
+
+    def explain(self, details: "ErrorDetails") -> tuple[_Keys, str]:
+        """A validation error's place and its message."""
+        cause = details.get("ctx", {}).get("error")
+        location = (*details["loc"], *(cause.keys if isinstance(cause, Misplaced) else ()))
+        keys = self._in_file(location)
+        kind = details["type"]
+        if kind == "extra_forbidden":
+            known = _settings_at(Config, location[:-1])
+            message = f"Unknown key '{location[-1]}'.{suggest(str(location[-1]), known)}"
+        elif kind == "missing":
+            return location, self._at(keys, f"'{location[-1]}' is missing.")
+        elif kind in ("union_tag_invalid", "union_tag_not_found"):
+            tags = details["ctx"].get("expected_tags")
+            message = f"type must be one of {tags}." if tags else "'type' is missing."
+        elif kind in _EXPECTED:
+            message = f"This must be {_EXPECTED[kind]}."
+        else:
+            message = str(cause) if cause else f"{details['msg'].replace('Input', 'This')}."
+        return keys, self._at(keys, message)
+
+    def _in_file(self, location: _Keys) -> _Keys:
+        """`location` without the labels that pydantic adds for the members of a union."""
+        keys: _Keys = ()
+        for key in location:
+            if (*keys, key) in self._lines:
+                keys = (*keys, key)
+        return keys
+
+    def _at(self, keys: _Keys, message: str) -> str:
+        place = ".".join(key for key in keys if isinstance(key, str))
+        return f"{self._path}:{self._lines[keys]}: {f'{place}: ' if place else ''}{message}"
+
+
+def _settings_at(model: type[BaseModel], location: Sequence[str | int]) -> list[str]:
+    """The keys that are valid in the part of the configuration at `location`."""
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    if not location or location[0] not in fields:
+        return list(fields)
+    annotation = fields[str(location[0])].annotation
+    rest = location[2:] if typing.get_origin(annotation) is dict else location[1:]
+    rest = [key for key in rest if isinstance(key, str)]
+    members = list(_models_in(annotation))
+    for member in members:
+        tag = member.model_fields.get("type")
+        if tag and rest and rest[0] in typing.get_args(tag.annotation):
+            return _settings_at(member, rest[1:])
+    return [key for member in members for key in _settings_at(member, rest)]
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _models_in(argument)

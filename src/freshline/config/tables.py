@@ -1,0 +1,213 @@
+"""Settings of a table."""
+
+import calendar
+import re
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+
+from freshline.columns import ColumnType, parse_type
+from freshline.config.files import FileSettings
+from freshline.config.values import Duration, Misplaced, OneOrMore, Settings
+
+Mode = Literal["full", "upsert", "append", "window", "archive"]
+
+_REQUIRED: dict[Mode, tuple[str, ...]] = {
+    "full": (),
+    "upsert": ("key", "cursor"),
+    "append": ("cursor",),
+    "window": ("cursor", "keep"),
+    "archive": ("cursor",),
+}
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+
+@dataclass(frozen=True)
+class FullRule:
+    """When a table is read in full: `daily`, `weekly on sun` or `monthly on 1`."""
+
+    period: str
+    day: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        words = text.lower().split()
+        match words:
+            case ["daily"]:
+                return cls("daily")
+            case ["weekly", "on", name] if len(name) >= 3:
+                for number, weekday in enumerate(_WEEKDAYS):
+                    if weekday.startswith(name):
+                        return cls("weekly", number)
+            case ["monthly", "on", day] if day.isdecimal() and 1 <= int(day) <= 31:
+                return cls("monthly", int(day))
+        raise ValueError(f"'{text}' is not a rule. Write daily, weekly on sun or monthly on 1.")
+
+    def last_due(self, today: date) -> date:
+        """The latest day up to today on which it fell. A short month's last day is its 31st."""
+        if self.period == "daily":
+            return today
+        if self.period == "weekly":
+            return today - timedelta(days=(today.weekday() - self.day) % 7)
+        due = self._in_month_of(today)
+        return due if due <= today else self._in_month_of(today - timedelta(days=today.day))
+
+    def _in_month_of(self, day: date) -> date:
+        return day.replace(day=min(self.day, calendar.monthrange(day.year, day.month)[1]))
+
+
+def _checked_rule(text: str) -> str:
+    FullRule.parse(text)
+    return text
+
+
+def _checked_type(text: str) -> str:
+    parse_type(text)
+    return text
+
+
+def _parse_share(value: Any) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(%?)", str(value))
+    share = float(match[1]) / (100 if match[2] else 1) if match else -1
+    if not 0 <= share <= 1:
+        raise ValueError(f"'{value}' is not a share. Write it like 30% or 0.3.")
+    return share
+
+
+TypeName = Annotated[str, AfterValidator(_checked_type)]
+Share = Annotated[
+    float, BeforeValidator(_parse_share), WithJsonSchema({"type": ["string", "number"]})
+]
+
+
+class Check(Settings):
+    """A test of the new rows, made before anyone can see them."""
+
+    not_null: OneOrMore[str] = Field((), description="Columns that must hold no NULL.")
+    unique: OneOrMore[str] = Field((), description="Columns whose combination must not repeat.")
+    min_rows: int | None = Field(None, ge=0, description="The fewest rows the table may hold.")
+    sql: str | None = Field(None, description="A warehouse query; any row returned is a failure.")
+    name: str | None = Field(None, description="What messages call this check.")
+    level: Literal["block", "warn"] = Field(
+        "block", description="`block` holds the load; `warn` publishes it with a warning."
+    )
+
+    @model_validator(mode="after")
+    def _one_test(self) -> Self:
+        tests = (self.not_null, self.unique, self.min_rows is not None, self.sql)
+        if sum(map(bool, tests)) != 1:
+            raise ValueError("A check has exactly one of not_null, unique, min_rows and sql.")
+        return self
+
+
+class Ready(Settings):
+    """What the source must hold before the table is loaded."""
+
+    newest_within: Duration | None = Field(
+        None, description="The newest cursor value is at most this old."
+    )
+    sql: str | None = Field(None, description="A source query that is true once the data is in.")
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not (self.newest_within or self.sql):
+            raise ValueError("ready needs newest_within or sql.")
+        return self
+
+
+class Table(FileSettings):
+    """A warehouse table and where its rows come from."""
+
+    origin: str | None = Field(
+        None,
+        alias="from",
+        description="`source.table` or `source.schema.table`; with `sql`, just the source.",
+    )
+    sql: str | None = Field(
+        None, description="A query on the source or, without `from`, on the warehouse."
+    )
+    to: str | None = Field(None, description="The warehouse table, as `name` or `schema.name`.")
+    where: str | None = Field(None, description="A condition on the source's rows.")
+    columns: list[str | dict[str, TypeName]] | dict[str, TypeName] = Field(
+        default_factory=dict,
+        description="A list chooses columns; `name: type`, alone or in that list, sets a type.",
+    )
+    exclude: OneOrMore[str] = Field((), description="Columns to leave out.")
+    mode: Mode = Field("full", description="What the table holds.")
+    key: OneOrMore[str] = Field((), description="The column or columns that identify a row.")
+    cursor: str | None = Field(None, description="A date, timestamp or number column.")
+    keep: Duration | None = Field(None, description="How far back a `window` reaches.")
+    lookback: Duration | None = Field(
+        None, description="Compare only this far back from the newest row loaded."
+    )
+    source_keeps: Duration | None = Field(
+        None, description="How long the source of an `archive` keeps its rows."
+    )
+    full: Annotated[str, AfterValidator(_checked_rule)] | None = Field(
+        None, description="When to force a full load: `daily`, `weekly on sun`, `monthly on 1`."
+    )
+    tag: dict[str, str] = Field(
+        default_factory=dict,
+        max_length=1,
+        description="`{column: value}` that marks this entry's rows in a table that several feed.",
+    )
+    ready: Ready | None = Field(None, description="Wait until the source has the day's data.")
+    checks: tuple[Check, ...] = Field((), description="Tests of the new rows.")
+    max_shrink: Share = Field(0.3, description="Hold a load that loses over this share of rows.")
+    needs: OneOrMore[str] = Field((), description="Steps that must have succeeded first.")
+    timeout: Duration | None = Field(None, description="Overrides the top-level `timeout`.")
+
+    @property
+    def source(self) -> str | None:
+        """The name of the database source, if the rows come from one."""
+        return self.origin.partition(".")[0] if self.origin else None
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether the table is defined by SQL in the warehouse."""
+        return not self.origin and not self.file
+
+    @property
+    def chosen_columns(self) -> list[str]:
+        """The columns to load, or none for all."""
+        if isinstance(self.columns, dict):
+            return []
+        return [n for item in self.columns for n in ([item] if isinstance(item, str) else item)]
+
+    @property
+    def column_types(self) -> dict[str, ColumnType]:
+        items = [self.columns] if isinstance(self.columns, dict) else self.columns
+        typed = (item for item in items if isinstance(item, dict))
+        return {name: parse_type(text) for item in typed for name, text in item.items()}
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.file and (self.origin or self.sql):
+            raise Misplaced("A table with file has no from or sql.", "file")
+        if not (self.file or self.origin or self.sql):
+            raise ValueError("A table needs from, file or sql.")
+        if self.origin and self.sql and "." in self.origin:
+            raise Misplaced(f"With sql, name only the source: from: {self.source}", "from")
+        if self.origin and not self.sql and "." not in self.origin:
+            raise Misplaced(f"Name the table too, as in {self.origin}.orders, or add sql.", "from")
+        if self.is_derived:
+            for setting in ("where", "columns", "exclude", "ready", "lookback", "source_keeps"):
+                if getattr(self, setting):
+                    raise Misplaced(f"{setting} needs a table with from or file.", setting)
+        return self
+
+    @model_validator(mode="after")
+    def _fits_mode(self) -> Self:
+        for setting in _REQUIRED[self.mode]:
+            if not getattr(self, setting):
+                raise Misplaced(f"Mode {self.mode} needs {setting}.", "mode")
+        for setting, mode in (("keep", "window"), ("source_keeps", "archive")):
+            if getattr(self, setting) and self.mode != mode:
+                raise Misplaced(f"{setting} belongs to mode {mode}, not {self.mode}.", setting)
+        if self.lookback and self.mode == "full":
+            raise Misplaced("Mode full is an exact copy, so it takes no lookback.", "lookback")
+        if self.ready and self.ready.newest_within and not self.cursor:
+            raise Misplaced("newest_within needs the table's cursor.", "ready")
+        return self

@@ -1,0 +1,110 @@
+"""Database URLs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from pydantic import PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
+
+from freshline import secrets
+from freshline.config.values import project_folder
+from freshline.errors import suggest
+
+_ENGINES = {
+    "postgresql": "postgres",
+    "postgres": "postgres",
+    "mysql": "mysql",
+    "mariadb": "mysql",
+    "mssql": "mssql",
+    "sqlite": "sqlite",
+    "duckdb": "duckdb",
+}
+_FILE_ENGINES = ("sqlite", "duckdb")
+_SQL_DIALECTS = {"mssql": "tsql"}
+SECRET_OPTIONS = ("password", "sslpassword", "pwd", "client_secret")
+
+
+@dataclass(frozen=True)
+class DatabaseUrl:
+    engine: str
+    """The database's folder under `freshline.databases`."""
+    host: str = ""
+    port: int | None = None
+    database: str = ""
+    """A database name, or the path of a file."""
+    user: str = ""
+    password: str = field(default="", repr=False)
+    options: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+
+    @property
+    def is_file(self) -> bool:
+        return self.engine in _FILE_ENGINES
+
+    @property
+    def sql_dialect(self) -> str:
+        """The name that sqlglot knows this database by."""
+        return _SQL_DIALECTS.get(self.engine, self.engine)
+
+    def with_login(self, user: str, password: str) -> "DatabaseUrl":
+        return replace(self, user=user, password=password)
+
+    def __str__(self) -> str:
+        """Where the database is, without the login."""
+        if self.is_file:
+            return self.database
+        return f"{self.host}{f':{self.port}' if self.port else ''}/{self.database}"
+
+
+def parse_url(text: str, folder: Path) -> DatabaseUrl:
+    """Parse a URL; a relative file is taken from `folder`. Errors never quote the URL."""
+    scheme, separator, rest = text.strip().partition("://")
+    scheme = scheme.lower().partition("+")[0]
+    if not separator:
+        raise ValueError("A database URL looks like postgresql://user@host/name or sqlite:///a.db.")
+    if scheme not in _ENGINES:
+        raise ValueError(f"'{scheme}://' is not a known database.{suggest(scheme, _ENGINES)}")
+    engine = _ENGINES[scheme]
+    if engine in _FILE_ENGINES:
+        if not rest.startswith("/") or rest == "/":
+            raise ValueError(
+                f"Write {scheme}:///name.db for a relative path, {scheme}:////data/name.db "
+                f"or {scheme}:///C:/data/name.db for an absolute one."
+            )
+        return DatabaseUrl(engine, database=str(folder / Path(unquote(rest[1:])).expanduser()))
+    try:
+        parts = urlsplit(f"//{rest}")
+        port = parts.port
+        if parts.fragment or "@" in parts.path:
+            raise ValueError
+    except ValueError:
+        raise ValueError(
+            "The URL's host or port cannot be read. If the password holds / ? # or [, "
+            "put it in .env and write ${NAME} in its place."
+        ) from None
+    options = dict(parse_qsl(parts.query))
+    for secret in (unquote(parts.password or ""), *(options.get(o, "") for o in SECRET_OPTIONS)):
+        secrets.remember(secret)
+    user, password = options.pop("user", ""), options.pop("password", "")
+    return DatabaseUrl(
+        engine,
+        host=unquote(parts.hostname or ""),
+        port=port,
+        database=unquote(parts.path.removeprefix("/")),
+        user=unquote(parts.username or "") or user,
+        password=unquote(parts.password or "") or password,
+        options=options,
+    )
+
+
+def _validate(value: object, info: ValidationInfo) -> DatabaseUrl:
+    return value if isinstance(value, DatabaseUrl) else parse_url(str(value), project_folder(info))
+
+
+Url = Annotated[
+    DatabaseUrl,
+    PlainValidator(_validate),
+    PlainSerializer(str),
+    WithJsonSchema({"type": "string"}),
+]

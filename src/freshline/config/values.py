@@ -1,0 +1,99 @@
+"""The small values that settings are made of."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    SecretStr,
+    ValidationInfo,
+    WithJsonSchema,
+)
+
+from freshline import secrets
+
+T = TypeVar("T")
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DURATION = r"(\d{1,9}(?:\.\d+)?) ?([smhdw])"
+_BYTES = {"KB": 2**10, "MB": 2**20, "GB": 2**30, "TB": 2**40}
+
+
+class Settings(BaseModel):
+    """The base of every part of the configuration. `Field(description=)` feeds the reference."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+
+class Misplaced(ValueError):
+    """Raised by a validator to point at a key below the part that it validates."""
+
+    def __init__(self, message: str, *keys: str | int) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
+def parse_duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    match = re.fullmatch(_DURATION, str(value).strip())
+    seconds = float(match[1]) * _SECONDS[match[2]] if match else 0
+    if not 0 < seconds <= 365_000 * _SECONDS["d"]:
+        raise ValueError(f"'{value}' is not a duration. Write it like 30s, 15m, 2h or 365d.")
+    return timedelta(seconds=seconds)
+
+
+def _parse_size(value: object) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]B)", str(value).strip().upper())
+    if not match:
+        raise ValueError(f"'{value}' is not a size. Write it like 500MB or 10GB.")
+    return int(float(match[1]) * _BYTES[match[2]])
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"'{name}' is not a time zone. Write it like America/Chicago.") from None
+    return name
+
+
+def project_folder(info: ValidationInfo) -> Path:
+    """The folder of the configuration file being validated."""
+    return Path((info.context or {}).get("folder", "."))
+
+
+def _in_project(path: Path, info: ValidationInfo) -> Path:
+    return project_folder(info) / path.expanduser()
+
+
+def _remembered(secret: SecretStr) -> SecretStr:
+    secrets.remember(secret.get_secret_value())
+    return secret
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(parse_duration),
+    WithJsonSchema({"type": "string", "pattern": f"^{_DURATION}$"}),
+]
+Size = Annotated[int, BeforeValidator(_parse_size), WithJsonSchema({"type": "string"})]
+ZoneName = Annotated[str, AfterValidator(_known_zone)]
+ProjectPath = Annotated[Path, AfterValidator(_in_project)]
+Secret = Annotated[SecretStr, AfterValidator(_remembered)]
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]

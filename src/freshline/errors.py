@@ -1,0 +1,64 @@
+"""The errors that end a step. Each says what happened and, where it can, what to do."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class FreshlineError(Exception):
+    """A fault that trying again would not cure. The step's outcome is `failed`."""
+
+    def __init__(self, message: str, *, remedy: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.remedy}" if self.remedy else self.message
+
+
+class UsageError(FreshlineError):
+    """Bad usage, found before anything is touched."""
+
+
+class ConfigError(UsageError):
+    """A bad configuration, found before anything is touched."""
+
+
+class PassingError(FreshlineError):
+    """A fault known to pass, such as a lost connection. The step is tried again."""
+
+
+class Stopped(FreshlineError):
+    """The step ran out of time or was cancelled."""
+
+
+class Waiting(FreshlineError):
+    """The input is not there yet. The step's outcome is `waiting`."""
+
+
+class Held(FreshlineError):
+    """A guard or check refused the data. The step's outcome is `held`."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message about an unknown name: the nearest, or what exists."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
+        return f" Did you mean '{by_folded[nearest[0]]}'?"
+    names = sorted(by_folded.values())
+    if not names:
+        return ""
+    return f" Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module whose dependencies come with an optional extra."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise FreshlineError(
+            f"The package '{error.name}' is not installed.",
+            remedy=f'In the freshline folder, run: pip install ".[{extra}]"',
+        ) from error
