@@ -57,12 +57,12 @@ class Config(Settings):
 
     timezone: ZoneName | None = Field(None, description="By default, the machine's time zone.")
     warehouse: WarehouseSettings = Field(
-        "duckdb:///warehouse.duckdb",  # type: ignore[assignment]
+        "duckdb:///warehouse.duckdb",
         validate_default=True,
         description="The database that holds the loaded tables.",
     )
     state: Url = Field(
-        "sqlite:///.freshline/state.db",  # type: ignore[assignment]
+        "sqlite:///.freshline/state.db",
         validate_default=True,
         description="The run log's database: SQLite, or PostgreSQL for several machines.",
     )
