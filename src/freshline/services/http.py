@@ -1,0 +1,182 @@
+"""HTTP requests to outside services, with their faults sorted into passing and final."""
+
+import ssl
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, Self, TypeVar
+
+import httpx
+
+from freshline.config.remote import Remote
+from freshline.deadline import Deadline
+from freshline.errors import FreshlineError, PassingError
+from freshline.secrets import redact
+from freshline.services.tls import certificate_error, tls_context
+from freshline.wording import duration, size
+
+T = TypeVar("T")
+
+MAX_REPLY_BYTES = 256 * 2**20
+MAX_THROTTLED_SECONDS = 3600
+MAX_THROTTLED_TIMES = 10
+
+
+class Unanswered(PassingError):
+    """The request may have been carried out, but no answer says so."""
+
+
+class Throttle:
+    """Waits out the "too many requests" answers to one request."""
+
+    def __init__(self, service: str, deadline: Deadline) -> None:
+        self._service = service
+        self._deadline = deadline
+        self._times = 0
+
+    def wait(self, asked: float | None, reason: str) -> None:
+        self._times += 1
+        seconds = min(2.0**self._times, 60) if asked is None else asked
+        too_long = seconds > min(MAX_THROTTLED_SECONDS, self._deadline.remaining)
+        if too_long or self._times > MAX_THROTTLED_TIMES:
+            raise FreshlineError(
+                f"{self._service} is limiting requests and asks for a wait of "
+                f"{duration(seconds)}: {reason}",
+                remedy="Run again later, or refresh less often.",
+            )
+        self._deadline.sleep(seconds)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds to wait that a Retry-After header gives, as a number or as a date."""
+    value = headers.get("Retry-After", "").strip()
+    if value.isdecimal():
+        return float(value)
+    date = parsedate_tz(value)
+    return max(0.0, mktime_tz(date) - time.time()) if date else None
+
+
+def stoppable(call: Callable[[], T], deadline: Deadline) -> T:
+    """The result of a blocking call, which is left to end by itself if the step is stopped."""
+    result: Future[T] = Future()
+    woken = threading.Event()
+
+    def work() -> None:
+        try:
+            result.set_result(call())
+        except BaseException as error:
+            result.set_exception(error)
+        woken.set()
+
+    with deadline.interrupting(woken.set):
+        threading.Thread(target=work, daemon=True).start()
+        woken.wait()
+        return result.result(timeout=0)
+
+
+def error_text(response: httpx.Response) -> str:
+    """What a refusal says, in one line that is free of secrets."""
+    try:
+        body = response.json()
+    except ValueError:
+        body = None
+    said = ""
+    if isinstance(body, dict):
+        error = body.get("error", body)
+        if isinstance(error, dict):
+            said = ": ".join(str(error[key]) for key in ("code", "message") if error.get(key))
+        else:
+            said = str(body.get("error_description", error))
+    status = f"HTTP {response.status_code}"
+    return " ".join(redact(f"{said} ({status})" if said else status).split())[:1000]
+
+
+def json_object(response: httpx.Response) -> dict[str, Any]:
+    try:
+        body = response.json()
+    except ValueError:
+        body = None
+    if not isinstance(body, dict):
+        raise FreshlineError(
+            f"{response.url.host} answered with something other than the expected JSON.",
+            remedy="Check the service's address, and any proxy on the way.",
+        )
+    return body
+
+
+class Http:
+    """A pool of connections to one service, which threads may share.
+
+    Errors name the host but never the URL, since a URL may itself be a secret.
+    """
+
+    def __init__(self, service: str, settings: Remote) -> None:
+        self.service = service
+        seconds = settings.request_timeout.total_seconds()
+        self._client = httpx.Client(
+            verify=tls_context(settings.ca_file),
+            timeout=httpx.Timeout(seconds, connect=min(seconds, 20)),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._client.close()
+
+    def request(self, method: str, url: str, deadline: Deadline, **options: Any) -> httpx.Response:
+        """The answer, which may be a 3xx or 4xx. `options` are those of `httpx.request`.
+
+        Throttling is waited out. A 5xx or a connection fault raises `PassingError`, or its
+        subclass `Unanswered` if the service may have acted.
+        """
+        throttle = Throttle(self.service, deadline)
+        while True:
+            response = stoppable(lambda: self._exchange(method, url, options), deadline)
+            asked = retry_after(response.headers)
+            if response.status_code == 429 or (response.status_code == 503 and asked is not None):
+                throttle.wait(asked, error_text(response))
+            elif response.is_server_error:
+                fault = PassingError if response.status_code == 503 else Unanswered
+                raise fault(f"{self.service} has a fault of its own: {error_text(response)}.")
+            else:
+                return response
+
+    def _exchange(self, method: str, url: str, options: dict[str, Any]) -> httpx.Response:
+        where = f"{self.service} at {httpx.URL(url).host}"
+        try:
+            with self._client.stream(method, url, **options) as response:
+                return self._read(response)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            raise connection_fault(where, error) from None
+        except httpx.TimeoutException:
+            raise Unanswered(f"{where} did not answer within `request_timeout`.") from None
+        except httpx.RequestError as error:
+            cause = type(error).__name__
+            raise Unanswered(f"The connection to {where} broke ({cause}).") from None
+
+    def _read(self, response: httpx.Response) -> httpx.Response:
+        content = bytearray()
+        for piece in response.iter_bytes():
+            content += piece
+            if len(content) > MAX_REPLY_BYTES:
+                raise FreshlineError(f"{self.service}'s answer is over {size(MAX_REPLY_BYTES)}.")
+        headers = response.headers.copy()
+        headers.pop("Content-Encoding", None)
+        return httpx.Response(
+            response.status_code, headers=headers, content=bytes(content), request=response.request
+        )
+
+
+def connection_fault(where: str, error: BaseException) -> FreshlineError:
+    """The error for a connection that was never made, from the first cause of a library's."""
+    while not isinstance(error, ssl.SSLError) and (cause := error.__cause__ or error.__context__):
+        error = cause
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return certificate_error(where, error)
+    return PassingError(
+        redact(f"{where} cannot be reached: {error}."),
+        remedy="Check the service's address and the network.",
+    )
