@@ -34,6 +34,9 @@ class Performer(ABC):
         """Whether there is work to do even though nothing that the action needs has changed."""
         return False
 
+    def check_export(self, request: ExportRequest) -> None:  # noqa: B027
+        """For `plan`: raise if `export` would not find or could not make what is asked."""
+
     def export(self, request: ExportRequest) -> Export:
         """A picture or document of what the action refreshed, for a mail."""
         raise FreshlineError(f"'{self.context.name}' has nothing to show in a mail.")

@@ -1,35 +1,176 @@
-from typing import Literal
+"""Settings of mail services and of the `email` action."""
 
-from pydantic import Field
+from typing import Any, Literal, Self
 
-from freshline.config.values import Settings
+from pydantic import Field, model_validator
+
+from freshline.config.addresses import Address, Addresses
+from freshline.config.entra import EntraApp
+from freshline.config.exports import ExportRequest
+from freshline.config.remote import Remote, ServiceUrl, is_this_machine
+from freshline.config.templates import Template
+from freshline.config.values import Misplaced, OneOrMore, ProjectPath, Secret, Settings
 from freshline.config.work import Work
 
+__all__ = [
+    "MAIL_SERVICE_TYPES",
+    "EmailAction",
+    "ExportRequest",
+    "GraphMailService",
+    "MailService",
+    "OutboxService",
+    "SmtpService",
+]
 
-class EmailAction(Work):
-    pass
+MAIL_SERVICE_TYPES = ("smtp", "graph", "outbox")
 
 
 class OutboxService(Settings):
-    type: Literal["outbox"]
+    """Writes each mail to a folder as an .eml file instead of sending it."""
+
+    type: Literal["outbox"] = Field(description="The kind of service.")
+    path: ProjectPath = Field("outbox", validate_default=True, description="The folder.")
+    sender: Address = Field("freshline@localhost", alias="from", description="The sender.")
 
 
-class SmtpService(Settings):
-    type: Literal["smtp"]
+class MicrosoftOAuth(EntraApp):
+    """Signs in to Microsoft 365's SMTP server as an application."""
 
-
-class GraphMailService(Settings):
-    type: Literal["graph"]
-
-
-class ExportRequest(Settings):
-    """A picture or document of a dashboard or workbook."""
-
-    of: str = Field(description="The action that refreshes it.")
-    view: str | None = Field(
-        None, description="A Tableau view, a Power BI page, or an Excel sheet or `Sheet!A1:H30`."
+    scope: str = Field(
+        "https://outlook.office365.com/.default", description="The scope, in a national cloud."
     )
-    format: Literal["png", "pdf", "csv"] | None = Field(
-        None, description="By default a picture is a PNG, and an attached workbook is itself."
+
+
+class RefreshTokenOAuth(Remote):
+    """Signs in to Gmail, or another provider, with a refresh token."""
+
+    client_id: str = Field(description="The OAuth client's ID.")
+    client_secret: Secret = Field(description="The OAuth client's secret.")
+    refresh_token: Secret = Field(description="The token that the mailbox's owner granted.")
+    token_url: ServiceUrl = Field(
+        "https://oauth2.googleapis.com/token", description="The provider's token endpoint."
     )
-    filters: dict[str, str] = Field(default_factory=dict, description="Field values to show.")
+
+
+class SmtpService(Remote):
+    """A mail server."""
+
+    type: Literal["smtp"] = Field(description="The kind of service.")
+    host: str = Field(description="The server's name.")
+    port: int = Field(587, ge=1, le=65535, description="The server's port.")
+    security: Literal["starttls", "tls", "none"] | None = Field(
+        None,
+        description="By default `tls` on port 465, else `starttls`, "
+        "which only a server on this machine may lack.",
+    )
+    sender: Address = Field(alias="from", description="The sender.")
+    user: str | None = Field(None, description="The login. By default, the sender's address.")
+    password: Secret | None = Field(None, description="The password.")
+    microsoft: MicrosoftOAuth | None = Field(None, description="OAuth2 for Microsoft 365.")
+    oauth: RefreshTokenOAuth | None = Field(None, description="OAuth2 with a refresh token.")
+
+    @model_validator(mode="after")
+    def _one_login(self) -> Self:
+        logins = sum(login is not None for login in (self.password, self.microsoft, self.oauth))
+        if logins > 1 or (self.user and not logins):
+            raise ValueError("A login has exactly one of password, microsoft and oauth.")
+        if logins and self.security == "none" and not is_this_machine(self.host):
+            raise Misplaced(
+                "The login would cross the network unencrypted. Use starttls or tls.", "security"
+            )
+        return self
+
+
+class GraphMailService(EntraApp):
+    """A Microsoft 365 mailbox, reached through Microsoft Graph."""
+
+    type: Literal["graph"] = Field(description="The kind of service.")
+    sender: Address = Field(alias="from", description="The mailbox to send from.")
+    url: ServiceUrl = Field(
+        "https://graph.microsoft.com", description="Graph's address, in a national cloud."
+    )
+
+
+MailService = SmtpService | GraphMailService | OutboxService
+
+
+class MailPart(Settings):
+    title: str | None = Field(None, description="Its heading; for an attachment, the file's name.")
+    filtered: bool = Field(True, description="False shows it whole to every recipient group.")
+
+
+class MailExport(ExportRequest, MailPart):
+    """A picture in a mail, or an attachment. An attached table step becomes a CSV file."""
+
+
+class MailTable(MailPart):
+    """A small table in a mail's text."""
+
+    of: str | None = Field(None, description="A table step. The name alone is enough.")
+    sql: str | None = Field(None, description="A warehouse query.")
+    max_rows: int = Field(50, ge=1, le=1000, description="Further rows are only counted.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"of": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if bool(self.of) == bool(self.sql):
+            raise ValueError("A mail's table has exactly one of sql and of.")
+        return self
+
+
+class Recipients(Settings):
+    to: Addresses = Field((), description="The recipients.")
+    cc: Addresses = Field((), description="Recipients of a copy.")
+    bcc: Addresses = Field((), description="Recipients whom the others do not see.")
+
+    @property
+    def everyone(self) -> tuple[str, ...]:
+        return (*self.to, *self.cc, *self.bcc)
+
+
+class Group(Recipients):
+    """Recipients who get a mail of their own."""
+
+    filters: dict[str, str] = Field(
+        default_factory=dict, description="Field values to which everything in it is limited."
+    )
+
+
+class EmailAction(Work, Recipients):
+    """A mail that goes out once for each change of what it needs."""
+
+    subject: Template = Field(description="The subject; may hold {date}, {time} and {group}.")
+    text: Template = Field("", description="Opening paragraphs, with the same placeholders.")
+    reply_to: Addresses = Field((), description="Where replies go.")
+    images: OneOrMore[MailExport] = Field((), description="Pictures shown in the mail.")
+    tables: OneOrMore[MailTable] = Field((), description="Tables shown in the mail.")
+    attach: OneOrMore[MailExport] = Field((), description="Attachments.")
+    groups: dict[str, Group] = Field(
+        default_factory=dict, max_length=1000, description="One further mail for each, by name."
+    )
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not self.everyone and not self.groups:
+            raise ValueError("The mail has no recipients. Add to: or groups:.")
+        for name, group in self.groups.items():
+            if not name or not group.everyone:
+                raise Misplaced("A group needs a name and recipients.", "groups", name)
+        for index, image in enumerate(self.images):
+            if image.format not in (None, "png"):
+                raise Misplaced("A picture is a PNG. List this under attach.", "images", index)
+        return self
+
+    def service_types(self) -> tuple[str, ...]:
+        return MAIL_SERVICE_TYPES
+
+    def named_steps(self) -> tuple[str, ...]:
+        tables = (table.of for table in self.tables if table.of)
+        return (*(export.of for export in (*self.images, *self.attach)), *tables)
+
+    def queries(self) -> tuple[str, ...]:
+        return tuple(table.sql for table in self.tables if table.sql)

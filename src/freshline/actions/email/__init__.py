@@ -1,0 +1,117 @@
+"""The `email` action: one mail per recipient group, once per change."""
+
+import dataclasses
+import pickle
+import tempfile
+from collections.abc import Iterator
+
+from freshline.actions import Performer
+from freshline.actions.email.compose import Composer
+from freshline.actions.email.ledger import Ledger
+from freshline.config.mail import EmailAction, Group, MailService
+from freshline.errors import FreshlineError, PassingError
+from freshline.faultpoints import fault_point
+from freshline.services.mail import Mail, Refusal, Transport, connect
+from freshline.services.mail.message import bare_addresses
+from freshline.wording import count, listing
+
+
+class Email(Performer):
+    @property
+    def _settings(self) -> EmailAction:
+        assert self.context.action.email
+        return self.context.action.email
+
+    @property
+    def _service(self) -> MailService:
+        config = self.context.config
+        service = config.services[config.service_name(self.context.name) or ""]
+        assert isinstance(service, MailService)
+        return service
+
+    @property
+    def _groups(self) -> dict[str, Group]:
+        """The mails to send. The action's own recipients are a group with no name or filter."""
+        settings = self._settings
+        own = Group(to=settings.to, cc=settings.cc, bcc=settings.bcc)
+        return ({"": own} if own.everyone else {}) | settings.groups
+
+    def plan(self) -> str:
+        with connect(self._service, self.context.deadline):
+            pass
+        Composer(self.context, self._settings).check(self._groups.values())
+        people = bare_addresses([to for group in self._groups.values() for to in group.everyone])
+        return f"Would {self._verb('send', 'write')} {self._summary(len(self._groups), people)}."
+
+    def run(self) -> str:
+        ledger = Ledger(self.context.memory, self.context.change)
+        owed = {name: group for name, group in self._groups.items() if ledger.owed(name, group)}
+        refused: dict[str, list[Refusal]] = {}
+        if owed:
+            mails = self._composed(owed)
+            name, mail = next(mails)
+            with connect(self._service, self.context.deadline) as transport:
+                refused[name] = self._deliver(transport, ledger, name, mail)
+                for name, mail in mails:
+                    refused[name] = self._deliver(transport, ledger, name, mail)
+        return self._outcome(ledger, refused)
+
+    def _composed(self, groups: dict[str, Group]) -> Iterator[tuple[str, Mail]]:
+        """Yields nothing until every mail is made, so that one bad filter stops them all."""
+        composer = Composer(self.context, self._settings)
+        with tempfile.TemporaryFile() as spool:
+            for name, group in groups.items():
+                pickle.dump(composer.mail(name, group), spool)
+            spool.seek(0)
+            for name in groups:
+                yield name, pickle.load(spool)
+
+    def _deliver(
+        self, transport: Transport, ledger: Ledger, name: str, mail: Mail
+    ) -> list[Refusal]:
+        mail = dataclasses.replace(mail, id=ledger.message_id(name))
+        recipients = ledger.owed(name, self._groups[name])
+        refused: list[Refusal] = []
+        while recipients:
+            self.context.deadline.check()
+            refusals = transport.send(mail, recipients)
+            fault_point("mail-accepted")
+            turned_away = {refusal.address for refusal in refusals}
+            accepted = [address for address in recipients if address not in turned_away]
+            if not accepted:
+                return refused + refusals
+            ledger.record(name, accepted)
+            fault_point("mail-recorded")
+            self.context.reporter.log(f"'{mail.subject}' was accepted for {listing(accepted)}.")
+            refused += [refusal for refusal in refusals if not refusal.passing]
+            # A server puts off the recipients beyond its limit for one mail.
+            recipients = [refusal.address for refusal in refusals if refusal.passing]
+        return refused
+
+    def _outcome(self, ledger: Ledger, refused: dict[str, list[Refusal]]) -> str:
+        refusals = [refusal for group in refused.values() for refusal in group]
+        served = [name for name in self._groups if ledger.accepted(name)]
+        people = bare_addresses([address for name in served for address in ledger.accepted(name)])
+        done = f"{self._verb('Sent', 'Wrote')} {self._summary(len(served), people)}."
+        problem = f"The mail server refused {listing(map(str, refusals))}."
+        so_far = f"{done} They will not get it again." if served else "No mail was sent."
+        if any(refusal.passing for refusal in refusals):
+            raise PassingError(f"{problem} {so_far}", remedy="Run again later.")
+        if len(served) < len(self._groups):
+            raise FreshlineError(f"{problem} {so_far}", remedy="Correct the address and run again.")
+        if refusals:
+            self.context.reporter.warn(f"{problem} Correct or remove the address.")
+        return done
+
+    def _verb(self, sending: str, writing: str) -> str:
+        return writing if self._service.type == "outbox" else sending
+
+    def _summary(self, mails: int, people: list[str]) -> str:
+        whom = listing(people) if len(people) <= 3 else count(len(people), "recipient")
+        service = self._service
+        if service.type == "outbox":
+            return f"{count(mails, 'mail')} for {whom} to the folder {service.path.name}"
+        return f"{count(mails, 'mail')} to {whom}"
+
+
+PERFORMER = Email

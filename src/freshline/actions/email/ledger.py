@@ -1,0 +1,33 @@
+"""Who has had the mail for the current change."""
+
+import uuid
+
+from freshline.actions.context import Memory
+from freshline.config.mail import Group
+from freshline.services.mail.message import bare_addresses
+
+
+class Ledger:
+    def __init__(self, memory: Memory, change: str) -> None:
+        self._memory = memory
+        edition = memory.get("edition")
+        if not edition or edition["change"] != change:
+            edition = {"change": change, "id": uuid.uuid4().hex}
+            memory.put("edition", edition)
+        self._edition: str = edition["id"]
+
+    def message_id(self, group: str) -> str:
+        """The same for every attempt at one group's mail."""
+        return uuid.uuid5(uuid.UUID(self._edition), group).hex
+
+    def accepted(self, group: str) -> list[str]:
+        entry = self._memory.get(f"accepted:{group}")
+        return entry["addresses"] if entry and entry["edition"] == self._edition else []
+
+    def owed(self, name: str, group: Group) -> list[str]:
+        accepted = {address.lower() for address in self.accepted(name)}
+        return [each for each in bare_addresses(group.everyone) if each.lower() not in accepted]
+
+    def record(self, group: str, addresses: list[str]) -> None:
+        entry = {"edition": self._edition, "addresses": self.accepted(group) + addresses}
+        self._memory.put(f"accepted:{group}", entry)
