@@ -11,7 +11,7 @@ from freshline.errors import FreshlineError, import_extra
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*|(?:file|keyring):[^}]+)\}")
 _URL_START = re.compile(r"\s*[A-Za-z][\w+]*://")
 _SECRET_NAME = re.compile(
-    r"PASS|PWD|SECRET|TOKEN|CREDENTIAL|HOOK|(^|_)(KEY|APIKEY|PW|PAT)($|_)", re.I
+    r"PASS|.PWD|SECRET|TOKEN|CREDENTIAL|HOOK|KEY$|(^|_)(PW|PAT)$", re.I
 )
 
 

@@ -1,5 +1,6 @@
 """What a run asks of one table's load, and what it gets back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -20,6 +21,10 @@ class LoadRequest:
     start: str | None = None
     """`--from`: with `end`, reload only this half-open range of the cursor."""
     end: str | None = None
+    holder: str = ""
+    """Names the run and step. A lock left by an earlier attempt of the same name is broken."""
+    before_commit: Callable[[], object] = lambda: None
+    """Called last before the commit, with the table locked. If it raises, nothing changes."""
 
 
 @dataclass(frozen=True)
