@@ -75,6 +75,11 @@ class Config(Settings):
     retry_delay: Duration = Field(
         timedelta(seconds=1), description="The wait before the first retry; it then doubles."
     )
+    keep_log: Duration = Field(timedelta(days=400), description="How long runs stay in the log.")
+    keep_exports: Duration = Field(
+        timedelta(days=14),
+        description="How long exported pictures and documents are kept. The newest always stay.",
+    )
     sources: dict[str, SourceSettings] = Field(default_factory=dict, description="Databases.")
     services: dict[str, Service] = Field(default_factory=dict, description="Outside services.")
     tables: dict[str, Table] = Field(default_factory=dict, description="Warehouse tables.")

@@ -1,0 +1,3 @@
+from freshline.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Runs drive tables and actions, and write the run log. `project.Project` is the way in."""

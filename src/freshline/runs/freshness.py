@@ -1,0 +1,87 @@
+"""Whether a step may go ahead, and whether an action has anything to do."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from freshline.config import Config
+from freshline.runs.messages import command_line
+from freshline.runs.request import all_needs
+from freshline.runs.results import Latest, Outcome, StepResult, worst
+
+if TYPE_CHECKING:
+    from freshline.warehouse.records import TableRecord
+
+_TROUBLE = {Outcome.WAITING: "is waiting", Outcome.HELD: "is held", Outcome.FAILED: "failed"}
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    step: str
+    cause: Outcome
+    problem: str
+    """Completes a sentence that begins with the step's name."""
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Freshness:
+    """One moment's knowledge. Versions of tables come from the warehouse, never from the log."""
+
+    config: Config
+    records: Mapping[str, TableRecord]
+    latest: Mapping[str, Latest]
+
+    def version(self, step: str) -> str | None:
+        known = self.records.get(step) if step in self.config.tables else self.latest.get(step)
+        return known.version if known else None
+
+    def versions_needed(self, step: str) -> dict[str, str]:
+        return {need: self.version(need) or "" for need in all_needs(self.config, [step])}
+
+    def changed_needs(self, step: str) -> list[str]:
+        """The direct needs that changed since an action's or a SQL table's last success."""
+        needs = self.config.needs[step]
+        if step in self.config.actions:
+            seen = self.latest[step].acted_on if step in self.latest else {}
+            return [need for need in needs if seen.get(need) != self.version(need)]
+        if not self.config.tables[step].is_derived or step not in self.records:
+            return []
+        seen = self.records[step].inputs
+        tables = (need for need in needs if need in self.config.tables)
+        return [need for need in tables if seen.get(need) != self.version(need)]
+
+    def obstacle(self, step: str, finished: Mapping[str, StepResult]) -> Obstacle | None:
+        """The worst of what keeps `step` from going ahead, given this run's finished steps."""
+        needs = {need: self.config.needs[need] for need in all_needs(self.config, [step])}
+        # Furthest upstream first, so that the root of the trouble is the one named.
+        order = graphlib.TopologicalSorter(needs).static_order()
+        found = [trouble for need in order if (trouble := self._trouble(need, finished))]
+        cause = worst(trouble.cause for trouble in found)
+        return next((trouble for trouble in found if trouble.cause is cause), None)
+
+    def _trouble(self, need: str, finished: Mapping[str, StepResult]) -> Obstacle | None:
+        if need in finished:
+            # A blocked step's own cause is among the needs too, and is found there.
+            outcome = finished[need].outcome
+            return Obstacle(need, outcome, _TROUBLE[outcome]) if outcome in _TROUBLE else None
+        remedy = f"Run it first: {command_line('run', need)}"
+        latest = self.latest.get(need)
+        if latest and latest.outcome in _TROUBLE:
+            problem = _TROUBLE[latest.outcome].replace("is ", "was ")
+            return Obstacle(need, latest.outcome, f"{problem} in its latest run", remedy)
+        if latest and latest.outcome is Outcome.INTERRUPTED and not self._committed(latest):
+            return Obstacle(need, Outcome.FAILED, "was interrupted in its latest run", remedy)
+        if self.version(need) is None:
+            return Obstacle(need, Outcome.WAITING, "has not run yet", remedy)
+        if changed := self.changed_needs(need):
+            return Obstacle(need, Outcome.WAITING, f"has not caught up with {changed[0]}", remedy)
+        return None
+
+    def _committed(self, latest: Latest) -> bool:
+        """Whether a load got as far as its commit before its process died."""
+        record = self.records.get(latest.step)
+        return bool(record and latest.started_at and record.loaded_at >= latest.started_at)

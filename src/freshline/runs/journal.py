@@ -1,0 +1,132 @@
+"""Writes one run's rows, in batches and off the steps' threads."""
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from freshline.errors import Stopped
+from freshline.runs.database import StateError, Statement, upsert
+from freshline.runs.results import RunResult, StepResult
+from freshline.runs.store import StateStore, run_lock, save_latest, save_run, save_step
+
+_POLL_SECONDS = 0.5
+_DISPLACED = "Another process took this run over."
+
+
+class Journal:
+    """A run's claim numbers its executions. Only the highest may write, commit or act."""
+
+    def __init__(self, store: StateStore, run: RunResult, cancel: Callable[[str], None]) -> None:
+        self._database = store.database
+        self._run = run
+        self._cancel = cancel
+        self._queue: list[Statement] = []
+        self._flushing = threading.Lock()
+        self._wake = threading.Event()
+        self._closing = False
+        self._displaced = False
+        self._claim = 0
+        self._line_numbers = itertools.count(1)
+        self.locks = {run_lock(run.id)}
+        """The locks without which the run must stop."""
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[None]:
+        """Claim the run, and follow requests to cancel it. At the end, save its outcome."""
+        self._database.transaction(self._begin, durable=True)
+        self.flush()
+        writer = threading.Thread(target=self._keep_writing, name="run log", daemon=True)
+        writer.start()
+        try:
+            yield
+        finally:
+            self._closing = True
+            self._wake.set()
+            writer.join()
+            self.add(save_run(self._run))
+            self.flush(durable=True)
+
+    def _begin(self) -> None:
+        run = self._run
+        self._database.write(
+            save_run(run),
+            *(save_step(step) for step in run.steps if not step.outcome.is_final),
+            ("update freshline_runs set claim = claim + 1 where id = ?", [run.id]),
+        )
+        [row] = self._database.rows(
+            "select claim, (select max(line) from freshline_lines where run = id) as last_line "
+            "from freshline_runs where id = ?",
+            run.id,
+        )
+        self._claim = row["claim"]
+        self._line_numbers = itertools.count((row["last_line"] or 0) + 1)
+
+    def add(self, *statements: Statement) -> None:
+        self._queue.extend(statements)
+
+    def line(self, step: str, now: datetime, level: str, message: str) -> None:
+        place = {"run": self._run.id, "line": next(self._line_numbers), "step": step}
+        row = {**place, "logged_at": now, "level": level, "message": message}
+        self.add(upsert("freshline_lines", "run, line", row))
+
+    def step(self, step: StepResult) -> None:
+        """Save a step as it stands."""
+        self.add(save_step(step))
+        self._wake.set()
+
+    def outcome(self, step: StepResult, success: dict[str, Any]) -> None:
+        """Save a finished step with its checks, and make it the latest of its name."""
+        place = {"run": step.run, "step": step.name}
+        checks = (
+            upsert("freshline_checks", "run, step, position", place | {"position": n} | asdict(c))
+            for n, c in enumerate(step.checks)
+        )
+        self.add(save_step(step), *checks, save_latest(step, **success))
+        self._wake.set()
+
+    def confirm(self) -> None:
+        """Raise `Stopped` unless this process still owns the run."""
+        self.flush()
+        if self._displaced:
+            raise Stopped(_DISPLACED)
+
+    def flush(self, *, durable: bool = False) -> None:
+        with self._flushing:
+            batch = self._queue[:]
+
+            def write() -> str | None:
+                reason = self._read_claim()
+                if not self._displaced:
+                    self._database.write(*batch)
+                return reason
+
+            if batch:
+                reason = self._database.transaction(write, durable=durable)
+            else:
+                reason = self._read_claim()
+            del self._queue[: len(batch)]
+        if self._displaced:
+            self._cancel(_DISPLACED)
+        elif self.locks & self._database.lost_locks:
+            self._cancel("The state database was out of reach, and another run took over.")
+        elif reason:
+            self._cancel(reason)
+
+    def _read_claim(self) -> str | None:
+        """Notice a takeover, and return the reason for cancelling if there is one."""
+        sql = "select claim, cancel_reason from freshline_runs where id = ?"
+        rows = self._database.rows(sql, self._run.id)
+        self._displaced |= bool(rows) and rows[0]["claim"] != self._claim
+        return rows[0]["cancel_reason"] if rows else None
+
+    def _keep_writing(self) -> None:
+        while not self._closing:
+            self._wake.wait(_POLL_SECONDS)
+            self._wake.clear()
+            # What cannot be written stays queued, and the last flush reports it.
+            with contextlib.suppress(StateError):
+                self.flush()

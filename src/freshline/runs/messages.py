@@ -1,0 +1,61 @@
+"""The sentences that say what a step's outcome means for everything else."""
+
+import os
+import shlex
+import subprocess
+from collections import Counter
+from collections.abc import Iterable
+
+from freshline.config import Config
+from freshline.runs.request import all_needs
+from freshline.runs.results import Outcome, RunResult
+from freshline.wording import listing
+
+_DONE = {"email": "sent", "command": "run", "sql": "run", "http": "called"}
+_MOST_NAMES = 5
+
+
+def command_line(*words: str) -> str:
+    """A freshline command that can be pasted into this machine's shell."""
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["freshline", *words])
+
+
+def some_of(names: list[str]) -> str:
+    if len(names) > _MOST_NAMES:
+        return listing([*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1} more"])
+    return listing(names)
+
+
+def done(config: Config, step: str) -> str:
+    """The verb for a step that did its work: sent, run or refreshed."""
+    action = config.actions.get(step)
+    return _DONE.get(action.kind, "refreshed") if action else "refreshed"
+
+
+def consequence(config: Config, step: str, steps_in_run: Iterable[str]) -> str:
+    """What did not happen because `step` did not succeed."""
+    by_verb: dict[str, list[str]] = {}
+    for other in steps_in_run:
+        if step in all_needs(config, [other]):
+            by_verb.setdefault(done(config, other), []).append(other)
+    clauses = [
+        f"{some_of(names)} {'was' if len(names) == 1 else 'were'} not {verb}"
+        for verb, names in by_verb.items()
+    ]
+    if step in config.tables:
+        clauses.insert(0, "The table is unchanged")
+    return f"{listing(clauses)}." if clauses else ""
+
+
+def tally(run: RunResult) -> str:
+    """'sales held, 2 blocked, 3 updated.'"""
+    counts = Counter(step.outcome for step in run.steps)
+    parts = []
+    for outcome in (Outcome.FAILED, Outcome.HELD, Outcome.WAITING):
+        if names := [step.name for step in run.steps if step.outcome is outcome]:
+            parts.append(f"{some_of(names)} {outcome}")
+    for outcome in (Outcome.BLOCKED, Outcome.PENDING, Outcome.UPDATED, Outcome.UNCHANGED):
+        if counts[outcome]:
+            parts.append(f"{counts[outcome]:,} {outcome}")
+    return f"{', '.join(parts)}." if parts else "There was nothing to run."

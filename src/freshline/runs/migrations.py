@@ -1,0 +1,124 @@
+"""The state database's tables. Append a migration to change them; never edit one.
+
+A migration's number is its position, and the number of the last one is the format version.
+`{timestamp}` and `{bytes}` stand for each database's own types. Names that end in `_at` or
+`_until` are timestamps, and `database.JSON_COLUMNS` lists those that hold JSON.
+"""
+
+MIGRATIONS = (
+    """
+    create table freshline_runs (
+        id text primary key,
+        job text,
+        names text not null,
+        options text not null,
+        triggered_by text not null,
+        user_name text not null,
+        worker text not null,
+        outcome text not null,
+        started_at {timestamp} not null,
+        ended_at {timestamp},
+        seconds double precision not null,
+        message text not null,
+        claim integer not null default 0,
+        cancel_reason text
+    );
+    create index freshline_runs_by_start on freshline_runs (started_at);
+    create index freshline_runs_by_job on freshline_runs (job, started_at);
+    create index freshline_runs_by_outcome on freshline_runs (outcome, started_at);
+
+    create table freshline_steps (
+        run text not null,
+        step text not null,
+        position integer not null,
+        kind text not null,
+        outcome text not null,
+        cause text,
+        started_at {timestamp},
+        ended_at {timestamp},
+        seconds double precision not null,
+        attempts integer not null,
+        rows_read bigint,
+        rows_added bigint,
+        rows_changed bigint,
+        rows_removed bigint,
+        rows_total bigint,
+        newest text,
+        message text not null,
+        remedy text not null,
+        warnings text not null,
+        schema_changes text not null,
+        worker text not null,
+        primary key (run, step)
+    );
+    create index freshline_steps_by_step on freshline_steps (step, started_at);
+    create index freshline_steps_by_start on freshline_steps (started_at);
+
+    create table freshline_latest (
+        step text primary key,
+        kind text not null,
+        run text not null,
+        outcome text not null,
+        started_at {timestamp},
+        ended_at {timestamp},
+        message text not null,
+        remedy text not null,
+        warnings text not null,
+        succeeded_at {timestamp},
+        changed_at {timestamp},
+        version text,
+        acted_on text not null default '{{}}',
+        rows_total bigint,
+        newest text,
+        safe_until {timestamp},
+        gaps text not null default '[]'
+    );
+
+    create table freshline_checks (
+        run text not null,
+        step text not null,
+        position integer not null,
+        name text not null,
+        level text not null,
+        failures bigint not null,
+        message text not null,
+        sample_columns text not null,
+        sample_rows text not null,
+        primary key (run, step, position)
+    );
+
+    create table freshline_lines (
+        run text not null,
+        line integer not null,
+        step text not null,
+        logged_at {timestamp} not null,
+        level text not null,
+        message text not null,
+        primary key (run, line)
+    );
+
+    create table freshline_exports (
+        run text not null,
+        step text not null,
+        file_name text not null,
+        media_type text not null,
+        kept_at {timestamp} not null,
+        bytes bigint not null,
+        content {bytes} not null,
+        primary key (run, step, file_name)
+    );
+    create index freshline_exports_by_step on freshline_exports (step, kept_at);
+
+    create table freshline_sizes (
+        measured_at {timestamp} primary key,
+        bytes bigint not null
+    );
+
+    create table freshline_memory (
+        step text not null,
+        key text not null,
+        value text not null,
+        primary key (step, key)
+    )
+    """,
+)

@@ -1,0 +1,107 @@
+"""Which of a run's steps are free to start."""
+
+import bisect
+import graphlib
+from collections import Counter
+from enum import Enum, auto
+
+from freshline.config import Config
+from freshline.runs.request import all_needs
+from freshline.runs.results import RunResult, StepResult
+
+MAX_REMOTE_ACTIONS = 32
+
+
+class _Lane(Enum):
+    TABLE = auto()
+    LOCAL = auto()
+    """Actions that work on this machine or may open the warehouse."""
+    REMOTE = auto()
+    """Actions that only wait for a service."""
+
+
+class StepQueue:
+    """Orders by needs, also through steps outside the run, and then by position."""
+
+    def __init__(
+        self, config: Config, run: RunResult, labels: frozenset[str] | None, single_process: bool
+    ) -> None:
+        self._config = config
+        self._labels = labels
+        self._single_process = single_process
+        self._steps = {step.name: step for step in run.steps if not step.outcome.is_final}
+        involved = [*self._steps, *all_needs(config, self._steps)]
+        self._sorter = graphlib.TopologicalSorter({name: config.needs[name] for name in involved})
+        self._sorter.prepare()
+        self._limits = {
+            _Lane.TABLE: config.parallel,
+            _Lane.LOCAL: 1 if single_process else config.parallel,
+            _Lane.REMOTE: MAX_REMOTE_ACTIONS,
+        }
+        self._ready: dict[_Lane, list[StepResult]] = {lane: [] for lane in _Lane}
+        self._running: Counter[_Lane] = Counter()
+        self._readers: Counter[str | None] = Counter()
+        self._collect()
+
+    @property
+    def is_loading(self) -> bool:
+        """Whether tables are running, or about to."""
+        if self._single_process and self._running[_Lane.LOCAL]:
+            return False
+        return bool(self._running[_Lane.TABLE] or self._ready[_Lane.TABLE])
+
+    def take(self) -> list[StepResult]:
+        """The steps to start now."""
+        lanes = list(_Lane)
+        if self._single_process:
+            # A command or a dashboard may open the file, so tables and actions take turns.
+            lanes = [_Lane.TABLE] if self.is_loading else [_Lane.LOCAL, _Lane.REMOTE]
+        taken = [step for lane in lanes for step in self._take_from(lane)]
+        return sorted(taken, key=lambda step: step.position)
+
+    def finish(self, step: StepResult) -> None:
+        self._running[self._lane(step.name)] -= 1
+        self._readers[self._source(step.name)] -= 1
+        self._sorter.done(step.name)
+        self._collect()
+
+    def _take_from(self, lane: _Lane) -> list[StepResult]:
+        taken = []
+        for step in self._ready[lane]:
+            if self._running[lane] >= self._limits[lane]:
+                break
+            source = self._source(step.name)
+            if not source or self._readers[source] < self._config.sources[source].parallel:
+                self._running[lane] += 1
+                self._readers[source] += 1
+                taken.append(step)
+        for step in taken:
+            self._ready[lane].remove(step)
+        return taken
+
+    def _collect(self) -> None:
+        while names := self._sorter.get_ready():
+            for name in names:
+                if name not in self._steps:
+                    self._sorter.done(name)
+                elif self._is_ours(name):
+                    ready = self._ready[self._lane(name)]
+                    bisect.insort(ready, self._steps[name], key=lambda step: step.position)
+
+    def _is_ours(self, name: str) -> bool:
+        action = self._config.actions.get(name)
+        return (
+            self._labels is None or not (action and action.worker) or action.worker in self._labels
+        )
+
+    def _source(self, name: str) -> str | None:
+        table = self._config.tables.get(name)
+        return table.source if table else None
+
+    def _lane(self, name: str) -> _Lane:
+        if name in self._config.tables:
+            return _Lane.TABLE
+        action = self._config.actions[name]
+        reads_tables = any(step in self._config.tables for step in action.work.named_steps())
+        is_local = action.command or action.sql or action.work.queries() or reads_tables
+        return _Lane.LOCAL if is_local else _Lane.REMOTE

@@ -1,0 +1,131 @@
+"""The Python API, which the command line and the web pages mirror."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from freshline.config import FILE_NAME, Config, load_config
+from freshline.deadline import Deadline
+from freshline.errors import UsageError, suggest
+from freshline.runs.observer import Observer
+from freshline.runs.request import Clock, RunRequest, system_clock
+from freshline.runs.results import LogLine, RunResult, StepResult
+from freshline.runs.store import StateStore
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from freshline.load.verify import Verification
+    from freshline.runs.planning import PlannedStep
+    from freshline.runs.runner import Run
+    from freshline.runs.status import Status
+
+
+class Project:
+    """A configuration with its run log. Thread-safe; it connects on first use."""
+
+    def __init__(
+        self, config: Config | Path | str = FILE_NAME, *, clock: Clock = system_clock
+    ) -> None:
+        self.config = config if isinstance(config, Config) else load_config(config)
+        self.store = StateStore(self.config.state)
+        self._clock = clock
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.store.database.close()
+
+    def now(self) -> datetime:
+        """The time in the project's zone."""
+        return self._clock().astimezone(self.config.zone)
+
+    def run(
+        self,
+        *names: str,
+        full: bool = False,
+        accept: bool = False,
+        force: bool = False,
+        with_needs: bool = False,
+        start: str | None = None,
+        end: str | None = None,
+        observer: Observer | None = None,
+    ) -> RunResult:
+        """Run jobs or steps; with no name, every step. A step's failure is in the result."""
+        request = RunRequest(names, full, accept, force, with_needs, start, end)
+        return self.prepare(request, observer).execute()
+
+    def prepare(self, request: RunRequest, observer: Observer | None = None) -> Run:
+        """A run that has its id, to `execute` and perhaps to `cancel` from another thread."""
+        from freshline.runs.runner import Run
+
+        return Run(self.config, self.store, request, observer=observer, clock=self._clock)
+
+    def plan(self, *names: str, full: bool = False, with_needs: bool = False) -> list[PlannedStep]:
+        """Test logins and say what each step would do. Nothing is written."""
+        from freshline.runs.planning import plan_steps
+
+        request = RunRequest(names, full=full, with_needs=with_needs)
+        return list(plan_steps(self.config, request, self.now))
+
+    def status(self, *, ask_warehouse: bool = True) -> Status:
+        """Each step's freshness. The run log alone answers faster, and if the warehouse cannot."""
+        from freshline.runs.status import read_status
+
+        return read_status(self.config, self.store, self.now(), ask_warehouse)
+
+    def history(self, job: str | None = None, *, limit: int = 20) -> list[RunResult]:
+        """Past runs without their steps, newest first."""
+        self.store.mark_interrupted()
+        return self.store.runs(job=job, limit=limit)
+
+    def step_history(self, step: str, *, limit: int = 20) -> list[StepResult]:
+        """One step's past results, newest first, even if it has left the configuration."""
+        self.store.mark_interrupted()
+        return self.store.step_history(step, limit=limit)
+
+    def log(self, run: str = "last") -> tuple[RunResult, list[LogLine]]:
+        """One run with its steps and checks, and its lines. The end of an id is enough."""
+        self.store.mark_interrupted()
+        found = self.store.find_run(run)
+        return found, self.store.lines(found.id)
+
+    def query(self, sql: str) -> pa.Table:
+        """Read the warehouse into an Arrow table."""
+        with self.stream(sql) as batches:
+            return batches.read_all()
+
+    @contextlib.contextmanager
+    def stream(self, sql: str) -> Iterator[pa.RecordBatchReader]:
+        """Read the warehouse a batch at a time."""
+        from freshline.warehouse import open_warehouse
+
+        with (
+            open_warehouse(self.config) as warehouse,
+            warehouse.query(sql, self._deadline()) as rows,
+        ):
+            yield rows
+
+    def verify(self, table: str, *, limit: int = 20) -> Verification:
+        """Compare every row of a table with its source, showing up to `limit` differences."""
+        from freshline.load import Loader
+        from freshline.load.request import LoadRequest
+        from freshline.runs.planning import PlannedStep
+        from freshline.warehouse import open_warehouse
+
+        if table not in self.config.tables:
+            raise UsageError(f"There is no table '{table}'.{suggest(table, self.config.tables)}")
+        request = LoadRequest(table, self.now(), PlannedStep(table, "table", ()), self._deadline())
+        with open_warehouse(self.config) as warehouse, Loader(self.config, warehouse) as loader:
+            return loader.verify(request, limit=limit)
+
+    def _deadline(self) -> Deadline:
+        return Deadline(self.config.timeout.total_seconds())

@@ -1,0 +1,214 @@
+"""One run: its locks, and which step starts when."""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import os
+import socket
+import time
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from freshline.config import Config
+from freshline.deadline import Deadline
+from freshline.errors import Waiting
+from freshline.runs.journal import Journal
+from freshline.runs.messages import tally
+from freshline.runs.observer import Observer
+from freshline.runs.ordering import MAX_REMOTE_ACTIONS, StepQueue
+from freshline.runs.request import (
+    Clock,
+    RunRequest,
+    new_run_id,
+    select_steps,
+    system_clock,
+)
+from freshline.runs.results import Outcome, RunResult, StepResult, worst
+from freshline.runs.steps import Steps
+from freshline.runs.store import StateStore, run_lock
+from freshline.warehouse import open_warehouse
+
+if TYPE_CHECKING:
+    from freshline.warehouse import Warehouse
+
+# Windows delivers Ctrl-C only between waits.
+_WAKE_SECONDS = 0.5
+
+
+class Run:
+    """Creating one checks the request and touches nothing; `execute` does the work."""
+
+    def __init__(
+        self,
+        config: Config,
+        store: StateStore,
+        request: RunRequest,
+        *,
+        observer: Observer | None = None,
+        clock: Clock = system_clock,
+    ) -> None:
+        self._config = config
+        self._store = store
+        self._request = request
+        self._observer = observer or Observer()
+        self._clock = clock
+        self._zone = config.zone
+        self._jobs = select_steps(config, request)
+        self._deadlines: dict[str, Deadline] = {}
+        self._cancelled: str | None = None
+        self.id = request.id or new_run_id(self._now())
+
+    def cancel(self, reason: str = "The run was cancelled.") -> None:
+        """Stop the running steps and start no more, from any thread."""
+        self._cancelled = self._cancelled or reason
+        for deadline in list(self._deadlines.values()):
+            deadline.cancel(reason)
+
+    def describe(self) -> RunResult:
+        """The run as it stands before anything has started."""
+        names, actions = list(self._request.names), self._config.actions
+        jobs = [name for name in names if name in self._config.jobs]
+        return RunResult(
+            id=self.id,
+            started_at=self._now(),
+            job=jobs[0] if len(jobs) == 1 else None,
+            names=names,
+            options=self._request.options,
+            triggered_by=self._request.triggered_by,
+            user_name=_os_user() if self._request.user_name is None else self._request.user_name,
+            worker=self._request.worker or f"{socket.gethostname()}:{os.getpid()}",
+            steps=[
+                StepResult(self.id, name, n, actions[name].kind if name in actions else "table")
+                for n, name in enumerate(self._jobs)
+            ],
+        )
+
+    def execute(self) -> RunResult:
+        """Run the steps. Their errors become outcomes; only the state database's are raised."""
+        self._store.mark_interrupted()
+        with contextlib.ExitStack() as locks:
+            busy = f"Run {self.id} is going on in another process."
+            locks.enter_context(self._lock(run_lock(self.id), busy, last_use=True))
+            run = self.describe()
+            if self._request.id and (earlier := self._store.run(self.id)):
+                if earlier.outcome.is_final:
+                    return earlier
+                _carry_over(earlier, run)
+            run.outcome = Outcome.RUNNING
+            journal = Journal(self._store, run, self.cancel)
+            with journal.open():
+                self._observer.began(run)
+                self._work(run, journal, locks)
+        self._store.prune(self._now(), self._config.keep_log, self._config.keep_exports)
+        return run
+
+    def _now(self) -> datetime:
+        return self._clock().astimezone(self._zone)
+
+    def _lock(
+        self, name: str, busy: str, last_use: bool = False
+    ) -> contextlib.AbstractContextManager[None]:
+        patience = self._request.patience
+        seconds = self._config.lock_timeout.total_seconds() if patience is None else patience
+        give_up = time.monotonic() + seconds
+
+        def pause() -> None:
+            if self._cancelled or time.monotonic() >= give_up:
+                raise Waiting(busy, remedy="Run it again when that has ended.")
+            time.sleep(0.05)
+
+        return self._store.database.locked(name, pause, last_use=last_use)
+
+    def _work(self, run: RunResult, journal: Journal, locks: contextlib.ExitStack) -> None:
+        began = time.monotonic()
+        cause, why = Outcome.FAILED, None
+        try:
+            for job in sorted(self._config.jobs.keys() & self._request.names):
+                busy = f"Job {job} is already running."
+                locks.enter_context(self._lock(f"job {job}", busy))
+                journal.locks.add(f"job {job}")
+            with open_warehouse(self._config) as warehouse:
+                steps = Steps(
+                    self._config,
+                    self._request,
+                    run,
+                    self._store,
+                    journal,
+                    warehouse,
+                    self._observer,
+                    self._now,
+                )
+                with contextlib.closing(steps):
+                    self._dispatch(run, steps, warehouse)
+        except Waiting as busy_job:
+            cause, why = Outcome.WAITING, busy_job.message
+        except BaseException as error:
+            self.cancel(f"The run was stopped by {type(error).__name__}.")
+            raise
+        finally:
+            why = why or self._cancelled
+            for step in run.steps:
+                if why and not step.outcome.is_final:
+                    step.outcome, step.cause = Outcome.BLOCKED, cause
+                    step.message = f"Not started. {why}"
+                    journal.step(step)
+                    self._observer.finished(step)
+            run.seconds = round(run.seconds + time.monotonic() - began, 3)
+            run.message = f"{why} {tally(run)}" if why else tally(run)
+            if all(step.outcome.is_final for step in run.steps):
+                run.outcome = worst(step.counts_as for step in run.steps)
+                run.ended_at = self._now()
+            else:
+                run.outcome = Outcome.PENDING
+
+    def _dispatch(self, run: RunResult, steps: Steps, warehouse: Warehouse) -> None:
+        queue = StepQueue(self._config, run, self._request.labels, warehouse.single_process)
+        running: dict[Future[None], StepResult] = {}
+        threads = 2 * self._config.parallel + MAX_REMOTE_ACTIONS
+        with contextlib.ExitStack() as file, ThreadPoolExecutor(threads, "step") as pool:
+            is_open = False
+            try:
+                while True:
+                    if queue.is_loading and not is_open:
+                        file.enter_context(warehouse.kept_open())
+                    elif not queue.is_loading:
+                        file.close()
+                    is_open = queue.is_loading
+                    for step in [] if self._cancelled else queue.take():
+                        job, deadline = self._jobs[step.name], self._deadline(step.name)
+                        running[pool.submit(steps.carry_out, step, job, deadline)] = step
+                    if not running:
+                        return
+                    for future in wait(running, _WAKE_SECONDS, FIRST_COMPLETED).done:
+                        future.result()
+                        queue.finish(running.pop(future))
+            except BaseException as error:
+                # Before the pool waits for its threads.
+                self.cancel(f"The run was stopped by {type(error).__name__}.")
+                raise
+
+    def _deadline(self, step: str) -> Deadline:
+        settings = self._config.tables.get(step) or self._config.actions[step]
+        deadline = Deadline((settings.timeout or self._config.timeout).total_seconds())
+        self._deadlines[step] = deadline
+        if self._cancelled:
+            deadline.cancel(self._cancelled)
+        return deadline
+
+
+def _carry_over(earlier: RunResult, run: RunResult) -> None:
+    """Keep what an earlier process finished, and who asked for the run."""
+    finished = {step.name: step for step in earlier.steps if step.outcome.is_final}
+    run.steps = [finished.get(step.name, step) for step in run.steps]
+    run.triggered_by, run.user_name = earlier.triggered_by, earlier.user_name
+    if any(step.started_at for step in earlier.steps):
+        run.started_at, run.seconds = earlier.started_at, earlier.seconds
+
+
+def _os_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError, ImportError):
+        return ""

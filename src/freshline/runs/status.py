@@ -1,0 +1,125 @@
+"""Is the data in, and if not, why?"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from freshline.config import Config
+from freshline.errors import FreshlineError
+from freshline.runs.growth import Growth, growth
+from freshline.runs.results import Latest, Outcome
+from freshline.runs.store import StateStore
+from freshline.secrets import redact
+
+if TYPE_CHECKING:
+    from freshline.warehouse.records import TableRecord
+
+_BRIEF_WAIT = timedelta(seconds=0.2)
+_LAST_SIZE_WITHIN = timedelta(days=365)
+
+
+@dataclass(frozen=True)
+class StepStatus:
+    name: str
+    kind: str
+    outcome: Outcome | None = None
+    """The latest, or `running`. None if the run log knows of none."""
+    run: str | None = None
+    message: str = ""
+    remedy: str = ""
+    warnings: list[str] = field(default_factory=list)
+    succeeded_at: datetime | None = None
+    """When it was last known to be up to date."""
+    changed_at: datetime | None = None
+    rows_total: int | None = None
+    newest: str | None = None
+    safe_until: datetime | None = None
+    """When an archive's source starts to drop rows that the archive lacks."""
+    gaps: list[dict[str, str]] = field(default_factory=list)
+    behind: list[str] = field(default_factory=list)
+    """The needs that changed since its last success."""
+
+
+@dataclass(frozen=True)
+class Status:
+    checked_at: datetime
+    steps: list[StepStatus]
+    warehouse: Growth | None
+    notes: list[str]
+
+
+def table_facts(record: TableRecord) -> dict[str, Any]:
+    """The columns of `Latest` that a table's record fills."""
+    return {
+        "succeeded_at": record.loaded_at,
+        "changed_at": record.changed_at,
+        "version": record.version,
+        "acted_on": record.inputs,
+        "rows_total": record.rows,
+        "newest": record.newest,
+        "safe_until": record.safe_until,
+        "gaps": [gap.model_dump(mode="json") for gap in record.gaps],
+    }
+
+
+def read_status(config: Config, store: StateStore, now: datetime, ask_warehouse: bool) -> Status:
+    store.mark_interrupted()
+    latest = store.latest()
+    unlogged = config.needs.keys() - latest.keys()
+    notes = []
+    size = None
+    if ask_warehouse:
+        try:
+            records, size = _from_warehouse(config)
+        except FreshlineError as error:
+            notes.append(redact(f"This is from the run log alone. {error.message}"))
+        else:
+            for name in config.tables:
+                known = latest.get(name) or Latest(name, "table", "", Outcome.UNCHANGED)
+                if name in records:
+                    latest[name] = replace(known, **table_facts(records[name]))
+                elif known.version:
+                    notes.append(f"The warehouse no longer has {name}. The next run loads it.")
+    if size is None and (sizes := store.sizes(now - _LAST_SIZE_WITHIN)):
+        size = sizes[-1][1]
+    running = {step.name: step.run for step in store.running_steps()}
+    steps = []
+    for name in config.needs:
+        step = _step_status(config, name, latest)
+        if name in running:
+            step = replace(step, outcome=Outcome.RUNNING, run=running[name], message="", remedy="")
+        elif name in unlogged:
+            step = replace(step, outcome=None, run=None)
+        steps.append(step)
+    trend = growth(store, now, size, config.warehouse.size_limit) if size else None
+    return Status(now, steps, trend, notes)
+
+
+def _from_warehouse(config: Config) -> tuple[Mapping[str, TableRecord], int]:
+    from freshline.warehouse import open_warehouse
+
+    with open_warehouse(config.model_copy(update={"lock_timeout": _BRIEF_WAIT})) as warehouse:
+        records = warehouse.records()
+        return records, warehouse.size() if records else 0
+
+
+def _step_status(config: Config, name: str, latest: Mapping[str, Latest]) -> StepStatus:
+    action = config.actions.get(name)
+    kind = action.kind if action else "table"
+    known = latest.get(name)
+    if not known:
+        return StepStatus(name, kind)
+    follows = config.needs[name] if action or config.tables[name].is_derived else ()
+    behind = [
+        need
+        for need in follows
+        if known.version
+        and need in latest
+        and (action or need in config.tables)
+        and known.acted_on.get(need) != latest[need].version
+    ]
+    shared = {k: v for k, v in vars(known).items() if k in StepStatus.__dataclass_fields__}
+    return StepStatus(**shared | {"name": name, "kind": kind, "behind": behind})

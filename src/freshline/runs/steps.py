@@ -1,0 +1,320 @@
+"""Carrying out one step: its gate, its attempts and its outcome."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import tenacity
+
+from freshline.actions import performer
+from freshline.config import Config
+from freshline.deadline import Deadline
+from freshline.errors import FreshlineError, Held, PassingError, Waiting
+from freshline.load import Loader
+from freshline.load.request import LoadHeld, LoadRequest
+from freshline.runs.database import StateError, scrubbed
+from freshline.runs.freshness import Freshness
+from freshline.runs.growth import growth
+from freshline.runs.host import ActionHost
+from freshline.runs.journal import Journal
+from freshline.runs.messages import command_line, consequence, done, some_of
+from freshline.runs.observer import Observer
+from freshline.runs.request import Clock, RunRequest, all_needs
+from freshline.runs.results import Latest, Outcome, RunResult, StepResult
+from freshline.runs.status import table_facts
+from freshline.runs.store import StateStore
+from freshline.wording import duration
+
+if TYPE_CHECKING:
+    from freshline.warehouse import Warehouse
+    from freshline.warehouse.records import TableRecord
+
+MAX_LINES = 2_000
+MAX_WARNINGS = 50
+MAX_TEXT = 8_000
+_LONGEST_RETRY_SECONDS = 900
+_LOCK_POLL_SECONDS = 0.1
+_PROGRESS_SECONDS = 1.0
+
+
+def fit_for_log(text: str) -> str:
+    # Masked before it is cut, or half of a secret could be left.
+    clean: str = scrubbed(text)
+    return clean if len(clean) <= MAX_TEXT else f"{clean[:MAX_TEXT]} [cut]"
+
+
+@dataclass
+class _Step:
+    """A step under way. It is the `Reporter` of its own work."""
+
+    result: StepResult
+    job: str | None
+    deadline: Deadline
+    journal: Journal
+    observer: Observer
+    now: Clock
+    success: dict[str, Any] = field(default_factory=dict)
+    lines: int = 0
+    progress_saved: float = 0.0
+
+    def log(self, text: str, level: str = "info") -> None:
+        self.lines += 1
+        if self.lines <= MAX_LINES:
+            text = fit_for_log(text) if self.lines < MAX_LINES else "Further lines are left out."
+            self.journal.line(self.result.name, self.now(), level, text)
+            self.observer.logged(self.result, level, text)
+
+    def warn(self, text: str) -> None:
+        text = fit_for_log(text)
+        if text not in self.result.warnings and len(self.result.warnings) < MAX_WARNINGS:
+            self.result.warnings.append(text)
+            self.log(text, "warning")
+
+    def progress(self, rows: int, of: int | None) -> None:
+        self.result.rows_read = rows
+        self.observer.progressed(self.result, rows, of)
+        if time.monotonic() - self.progress_saved > _PROGRESS_SECONDS:
+            self.progress_saved = time.monotonic()
+            self.journal.step(self.result)
+
+    def end(self, outcome: Outcome, message: str, remedy: str = "") -> None:
+        self.result.outcome = outcome
+        self.result.message, self.result.remedy = fit_for_log(message), fit_for_log(remedy)
+
+
+class Steps:
+    """Carries out the steps of one run, each on the thread that asks."""
+
+    def __init__(
+        self,
+        config: Config,
+        request: RunRequest,
+        run: RunResult,
+        store: StateStore,
+        journal: Journal,
+        warehouse: Warehouse,
+        observer: Observer,
+        now: Clock,
+    ) -> None:
+        self._config = config
+        self._request = request
+        self._run = run
+        self._store = store
+        self._journal = journal
+        self._warehouse = warehouse
+        self._observer = observer
+        self._now = now
+        self._host = ActionHost(config, run.id, now, warehouse, self._freshness, store)
+        self._exits = contextlib.ExitStack()
+        self._loaders: dict[str | None, Loader] = {}
+        self._mutex = threading.Lock()
+        self._records: dict[str, TableRecord] | None = None
+        self._seen: dict[str, Latest] = {}
+        self._finished = {step.name: step for step in run.steps if step.outcome.is_final}
+        self._tables_left = sum(s.kind == "table" and not s.outcome.is_final for s in run.steps)
+
+    def close(self) -> None:
+        # Signing out of a service can fail; the steps' outcomes stand.
+        with contextlib.suppress(FreshlineError, OSError), self._exits:
+            self._host.close()
+
+    def carry_out(self, result: StepResult, job: str | None, deadline: Deadline) -> None:
+        began = time.monotonic()
+        result.outcome, result.started_at = Outcome.RUNNING, self._now()
+        result.worker = self._run.worker
+        step = _Step(result, job, deadline, self._journal, self._observer, self._now)
+        self._journal.step(result)
+        self._observer.started(result)
+        is_table = result.name in self._config.tables
+        with contextlib.ExitStack() as until_saved:
+            try:
+                if not is_table:
+                    until_saved.enter_context(self._action_lock(step))
+                self._with_retries(step, self._load if is_table else self._act)
+            except Exception as error:
+                self._explain(step, error)
+            if is_table:
+                self._measure_after_last_table(step)
+            result.ended_at = self._now()
+            result.seconds = round(time.monotonic() - began, 3)
+            self._finished[result.name] = result
+            self._journal.outcome(result, step.success)
+            if not is_table:
+                # The next holder of the action's lock must find this outcome.
+                with contextlib.suppress(StateError):
+                    self._journal.flush(durable=result.outcome is Outcome.UPDATED)
+        self._observer.finished(result)
+
+    def _action_lock(self, step: _Step) -> contextlib.AbstractContextManager[None]:
+        def wait() -> None:
+            if not step.lines:
+                step.log("Another run is at this action. Waiting for it.")
+            step.deadline.sleep(_LOCK_POLL_SECONDS)
+
+        return self._store.database.locked(f"action {step.result.name}", wait)
+
+    def _with_retries(self, step: _Step, work: Callable[[_Step], None]) -> None:
+        def announce(state: tenacity.RetryCallState) -> None:
+            error = state.outcome.exception() if state.outcome else None
+            cause = error.message if isinstance(error, FreshlineError) else error
+            step.log(f"{cause} Trying again in {duration(state.upcoming_sleep)}.", "retry")
+            self._journal.step(step.result)
+
+        delay = self._config.retry_delay.total_seconds()
+        for attempt in tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(PassingError),
+            stop=tenacity.stop_after_attempt(self._config.retries + 1),
+            wait=tenacity.wait_exponential(delay, max(delay, _LONGEST_RETRY_SECONDS)),
+            sleep=step.deadline.sleep,
+            before_sleep=announce,
+            reraise=True,
+        ):
+            with attempt:
+                step.result.attempts += 1
+                step.deadline.check()
+                work(step)
+
+    def _freshness(self, name: str) -> Freshness:
+        needs = all_needs(self._config, [name])
+        with self._mutex:
+            latest = self._store.latest([name, *needs])
+            if not any(need in self._config.tables for need in needs):
+                return Freshness(self._config, {}, latest)
+            # Asking again only after another run's work leaves a DuckDB file free for commands.
+            if self._records is None or any(
+                row.run != self._run.id and row != self._seen.get(step)
+                for step, row in latest.items()
+            ):
+                self._seen = self._store.latest()
+                self._records = dict(self._warehouse.records())
+            return Freshness(self._config, dict(self._records), latest)
+
+    def _is_blocked(self, step: _Step, known: Freshness) -> bool:
+        name = step.result.name
+        if obstacle := known.obstacle(name, self._finished):
+            step.result.cause = obstacle.cause
+            message = f"Not {done(self._config, name)}, because {obstacle.step} {obstacle.problem}."
+            step.end(Outcome.BLOCKED, message, obstacle.remedy)
+        return obstacle is not None
+
+    def _may_go_on(self, step: _Step) -> None:
+        self._journal.confirm()
+        step.deadline.check()
+        if self._request.before_commit:
+            self._request.before_commit()
+
+    def _is_full(self, step: _Step) -> bool:
+        by_job = bool(step.job and self._config.jobs[step.job].full and not self._request.start)
+        return self._request.full or by_job
+
+    def _loader(self, job: str | None) -> Loader:
+        logins = self._config.jobs[job].credentials if job else {}
+        key = job if logins else None
+        with self._mutex:
+            if key not in self._loaders:
+                loader = Loader(self._config, self._warehouse, logins)
+                self._loaders[key] = self._exits.enter_context(loader)
+            return self._loaders[key]
+
+    def _load(self, step: _Step) -> None:
+        result, name = step.result, step.result.name
+        if self._config.needs[name] and self._is_blocked(step, self._freshness(name)):
+            return
+        request = LoadRequest(
+            table=name,
+            now=self._now(),
+            reporter=step,
+            deadline=step.deadline,
+            full=self._is_full(step),
+            accept=self._request.accept,
+            before_commit=lambda: self._may_go_on(step),
+        )
+        if not self._config.tables[name].is_derived:
+            request = replace(request, start=self._request.start, end=self._request.end)
+        loaded = self._loader(step.job).load(request)
+        with self._mutex:
+            if self._records is not None:
+                self._records[name] = loaded.record
+        result.rows_read, result.rows_total = loaded.rows_read, loaded.record.rows
+        result.rows_added, result.rows_removed = loaded.rows_added, loaded.rows_removed
+        result.rows_changed, result.newest = loaded.rows_changed, loaded.record.newest
+        result.checks, result.schema_changes = list(loaded.checks), list(loaded.schema_changes)
+        step.success = table_facts(loaded.record)
+        step.end(Outcome.UPDATED if loaded.updated else Outcome.UNCHANGED, loaded.message)
+
+    def _act(self, step: _Step) -> None:
+        name, forced = step.result.name, self._request.force
+        known = self._freshness(name)
+        if self._is_blocked(step, known):
+            return
+        job = self._config.jobs[step.job] if step.job else None
+        context = self._host.context(name, known, job, step.deadline, step, forced)
+        action = performer(context)
+        needs = list(self._config.needs[name])
+        if needs and not (forced or known.changed_needs(name) or action.is_stale()):
+            step.success = {"succeeded_at": self._now()}
+            step.end(Outcome.UNCHANGED, f"Nothing new in {some_of(needs)}.")
+            return
+        self._may_go_on(step)
+        message = action.run()
+        now = self._now()
+        step.success = {
+            "succeeded_at": now,
+            "changed_at": now,
+            "version": context.change,
+            "acted_on": known.versions_needed(name),
+        }
+        step.end(Outcome.UPDATED, message)
+
+    def _explain(self, step: _Step, error: Exception) -> None:
+        result = step.result
+        if isinstance(error, FreshlineError):
+            message, remedy = error.message, error.remedy
+        else:
+            for line in "".join(traceback.format_exception(error)).splitlines():
+                step.log(line, "trace")
+            message = f"An unexpected error: {type(error).__name__}: {error}"
+            remedy = f"The details are in: {command_line('log', result.run)}"
+        outcome = Outcome.FAILED
+        if isinstance(error, Held):
+            outcome = Outcome.HELD
+        elif isinstance(error, Waiting):
+            outcome, remedy = Outcome.WAITING, remedy or "Run it again later."
+        elif isinstance(error, PassingError) and result.attempts > 1:
+            message += f"\nIt was tried {result.attempts} times."
+        if isinstance(error, LoadHeld):
+            result.rows_read, result.rows_total = error.rows_read, error.rows_total
+            result.checks = list(error.checks)
+            again = RunRequest(
+                full=self._is_full(step),
+                accept=True,
+                start=self._request.start,
+                end=self._request.end,
+            )
+            remedy = f"If this is intended: {command_line('run', result.name, *again.options)}"
+        elif outcome is Outcome.FAILED and not remedy:
+            remedy = f"Once that is put right: {command_line('run', *self._run.names)}"
+        effect = consequence(self._config, result.name, (s.name for s in self._run.steps))
+        step.end(outcome, f"{fit_for_log(message)[: MAX_TEXT - 1000]}\n{effect}".strip(), remedy)
+
+    def _measure_after_last_table(self, step: _Step) -> None:
+        with self._mutex:
+            self._tables_left -= 1
+            if self._tables_left:
+                return
+        if not any(s.kind == "table" and s.outcome.is_good for s in self._run.steps):
+            return
+        try:
+            now, size = self._now(), self._warehouse.size()
+            self._store.record_size(now, size)
+            limit = self._config.warehouse.size_limit
+            if limit and (warning := growth(self._store, now, size, limit).warning):
+                step.warn(warning)
+        except FreshlineError as error:
+            step.log(f"The warehouse's size was not recorded: {error.message}")

@@ -1,0 +1,273 @@
+"""Reading and maintaining the run log. `journal` writes a run's own rows."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+from freshline.config.urls import DatabaseUrl
+from freshline.errors import UsageError
+from freshline.runs.database import Database, Row, Statement, update, upsert
+from freshline.runs.results import KeptExport, Latest, LogLine, Outcome, RunResult, StepResult
+
+if TYPE_CHECKING:
+    from freshline.actions.context import Export
+
+_INTERRUPTED = "The process ended without recording an outcome."
+_RUN_AGAIN = "Run it again: it goes on from what was committed."
+_EXPORT_COLUMNS = "run, step, file_name, media_type, kept_at, bytes"
+_PRUNE_BATCH = 200
+_YEAR = timedelta(days=365)
+_RUN_COLUMNS = {"steps": "run", "checks": "run", "lines": "run", "runs": "id"}
+
+
+def run_lock(run: str) -> str:
+    """The lock that a run's process holds for as long as it lives."""
+    return f"run {run}"
+
+
+def save_run(run: RunResult) -> Statement:
+    return upsert("freshline_runs", "id", _without(vars(run), "steps"))
+
+
+def save_step(step: StepResult) -> Statement:
+    row = {"step": step.name, **_without(vars(step), "name", "checks")}
+    return upsert("freshline_steps", "run, step", row)
+
+
+def save_latest(step: StepResult, **success: Any) -> Statement:
+    """Make `step` the latest of its name. `success` sets further columns of `Latest`."""
+    columns = ("kind", "run", "outcome", "started_at", "ended_at", "message", "remedy", "warnings")
+    row = {"step": step.name, **{column: getattr(step, column) for column in columns}, **success}
+    return upsert("freshline_latest", "step", row)
+
+
+def _without(row: Row, *columns: str) -> Row:
+    return {column: value for column, value in row.items() if column not in columns}
+
+
+def _run(row: Row) -> RunResult:
+    known = {key: value for key, value in row.items() if key in RunResult.__dataclass_fields__}
+    return RunResult(**known | {"outcome": Outcome(row["outcome"])})
+
+
+def _step(row: Row) -> StepResult:
+    row["outcome"] = Outcome(row["outcome"])
+    row["cause"] = row["cause"] and Outcome(row["cause"])
+    return StepResult(name=row.pop("step"), **row)
+
+
+class StateStore:
+    """Thread-safe, and connects on first use. `database` takes any other query."""
+
+    def __init__(self, url: DatabaseUrl) -> None:
+        self.database = Database(url)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def runs(
+        self,
+        *,
+        job: str | None = None,
+        outcome: Outcome | None = None,
+        before: datetime | None = None,
+        limit: int = 20,
+    ) -> list[RunResult]:
+        """Runs without their steps, newest first."""
+        filters = {
+            "job = ?": job,
+            "outcome = ?": outcome and str(outcome),
+            "started_at < ?": before,
+        }
+        given = {condition: value for condition, value in filters.items() if value}
+        rows = self.database.rows(
+            f"select * from freshline_runs where {' and '.join(given) or 'true'} "
+            "order by started_at desc, id desc limit ?",
+            *given.values(),
+            limit,
+        )
+        return [_run(row) for row in rows]
+
+    def run(self, run: str) -> RunResult | None:
+        """A run with its steps and their checks."""
+        rows = self.database.rows("select * from freshline_runs where id = ?", run)
+        if not rows:
+            return None
+        result = _run(rows[0])
+        steps = {row["step"]: _step(row) for row in self._of_run("freshline_steps", run)}
+        for row in self._of_run("freshline_checks", run):
+            from freshline.load.request import CheckResult
+
+            row["sample_columns"] = tuple(row["sample_columns"])
+            row["sample_rows"] = tuple(map(tuple, row["sample_rows"]))
+            check = CheckResult(**_without(row, "run", "step", "position"))
+            steps[row["step"]].checks.append(check)
+        result.steps = list(steps.values())
+        return result
+
+    def _of_run(self, table: str, run: str) -> list[Row]:
+        return self.database.rows(f"select * from {table} where run = ? order by position", run)
+
+    def find_run(self, text: str) -> RunResult:
+        """The run with this id, the newest whose id ends so, or the newest of all for `last`."""
+        if found := self.run(text):
+            return found
+        ending = "" if text == "last" else text
+        rows = self.database.rows(
+            "select id from freshline_runs where substr(id, length(id) - ?) = ? "
+            "order by started_at desc, id desc limit 1",
+            len(ending) - 1,
+            ending,
+        )
+        if rows and (found := self.run(rows[0]["id"])):
+            return found
+        missing = f"There is no run '{text}'." if ending else "Nothing has run yet."
+        raise UsageError(missing, remedy="Runs are listed by: freshline history")
+
+    def step_history(self, step: str, *, limit: int = 20) -> list[StepResult]:
+        """One step's results without their checks, newest first."""
+        rows = self.database.rows(
+            "select * from freshline_steps where step = ? and started_at is not null "
+            "order by started_at desc, run desc limit ?",
+            step,
+            limit,
+        )
+        return [_step(row) for row in rows]
+
+    def running_steps(self) -> list[StepResult]:
+        rows = self.database.rows(
+            "select * from freshline_steps where outcome = 'running' "
+            "and run in (select id from freshline_runs where outcome = 'running')"
+        )
+        return [_step(row) for row in rows]
+
+    def latest(self, steps: Collection[str] | None = None) -> dict[str, Latest]:
+        """The latest outcome of these steps, or of all that ever ran, removed ones included."""
+        where = "" if steps is None else f"where step in ({', '.join('?' * len(steps)) or 'null'})"
+        rows = self.database.rows(f"select * from freshline_latest {where}", *(steps or ()))
+        return {row["step"]: Latest(**row | {"outcome": Outcome(row["outcome"])}) for row in rows}
+
+    def lines(self, run: str, *, after: int = 0) -> list[LogLine]:
+        sql = "select * from freshline_lines where run = ? and line > ? order by line"
+        return [LogLine(**row) for row in self.database.rows(sql, run, after)]
+
+    def exports(self, run: str) -> list[KeptExport]:
+        sql = f"select {_EXPORT_COLUMNS} from freshline_exports where run = ? order by kept_at"
+        return [KeptExport(**row) for row in self.database.rows(sql, run)]
+
+    def latest_exports(self) -> list[KeptExport]:
+        """Each step's exports from the last run in which it had any."""
+        rows = self.database.rows(
+            f"select {_EXPORT_COLUMNS} from freshline_exports where (step, run) in ("
+            "select step, run from freshline_exports where (step, kept_at) in ("
+            "select step, max(kept_at) from freshline_exports group by step)) order by kept_at"
+        )
+        return [KeptExport(**row) for row in rows]
+
+    def export(self, run: str, step: str, file_name: str) -> Export | None:
+        from freshline.actions.context import Export
+
+        rows = self.database.rows(
+            "select file_name, media_type, content from freshline_exports "
+            "where run = ? and step = ? and file_name = ?",
+            *(run, step, file_name),
+        )
+        return Export(**rows[0]) if rows else None
+
+    def sizes(self, since: datetime) -> list[tuple[datetime, int]]:
+        """The warehouse's size in bytes over time, oldest first."""
+        sql = "select * from freshline_sizes where measured_at >= ? order by measured_at"
+        return [(row["measured_at"], row["bytes"]) for row in self.database.rows(sql, since)]
+
+    def record_size(self, now: datetime, size: int) -> None:
+        hour = now.replace(minute=0, second=0, microsecond=0)
+        row = {"measured_at": hour, "bytes": size}
+        self.database.write(upsert("freshline_sizes", "measured_at", row))
+
+    def recall(self, step: str, key: str) -> Any:
+        sql = "select value from freshline_memory where step = ? and key = ?"
+        rows = self.database.rows(sql, step, key)
+        return rows[0]["value"] if rows else None
+
+    def remember(self, step: str, key: str, value: Any) -> None:
+        """Store a JSON value durably; None forgets it."""
+        put = upsert("freshline_memory", "step, key", {"step": step, "key": key, "value": value})
+        forget = ("delete from freshline_memory where step = ? and key = ?", [step, key])
+        self.database.write(forget if value is None else put, durable=True)
+
+    def request_cancel(self, run: str, reason: str = "The run was cancelled.") -> bool:
+        """Ask a run, in whichever process, to stop. False if it has already ended."""
+        where = "id = ? and outcome in ('pending', 'running', 'interrupted')"
+        statement = update("freshline_runs", {"cancel_reason": reason}, where, run)
+        return self.database.write(statement, durable=True) > 0
+
+    def displace(self, run: str) -> bool:
+        """Take a run from a frozen process, so that it can be resumed.
+
+        That process can no longer commit a load, start an action or write to the log. False
+        means that it keeps its locks until it ends, as on SQLite.
+        """
+        bump = ("update freshline_runs set claim = claim + 1 where id = ?", [run])
+        self.database.write(bump, durable=True)
+        return self.database.evict(run_lock(run))
+
+    def mark_interrupted(self) -> list[str]:
+        """Close the runs whose process has died, and return their ids."""
+        closed = []
+        for row in self.database.rows("select id from freshline_runs where outcome = 'running'"):
+            run = row["id"]
+            if self.database.try_lock(run_lock(run)):
+                try:
+                    if self.database.transaction(partial(self._interrupt, run)):
+                        closed.append(run)
+                finally:
+                    self.database.unlock(run_lock(run), last_use=True)
+        return closed
+
+    def _interrupt(self, run: str) -> bool:
+        ending = {"outcome": Outcome.INTERRUPTED, "message": _INTERRUPTED}
+        write = self.database.write
+        if not write(update("freshline_runs", ending, "id = ? and outcome = 'running'", run)):
+            return False
+        for step in map(_step, self._of_run("freshline_steps", run)):
+            if step.outcome.is_final:
+                continue
+            step.outcome, step.remedy = Outcome.INTERRUPTED, _RUN_AGAIN
+            step.message = _INTERRUPTED if step.started_at else "The process ended before this."
+            write(save_step(step))
+            latest = self.latest([step.name]).get(step.name)
+            since = latest and latest.started_at
+            if step.started_at and not (since and since > step.started_at):
+                write(save_latest(step))
+        return True
+
+    def prune(self, now: datetime, keep_log: timedelta, keep_exports: timedelta) -> None:
+        """Drop old runs, a batch at a time, and old exports other than each step's newest."""
+        old = self.database.rows(
+            "select id from freshline_runs where started_at < ? and outcome <> 'running' "
+            "order by started_at limit ?",
+            now - keep_log,
+            _PRUNE_BATCH,
+        )
+        statements: list[Statement] = [
+            (f"delete from freshline_{table} where {column} = ?", [row["id"]])
+            for row in old
+            for table, column in _RUN_COLUMNS.items()
+        ]
+        self.database.write(
+            *statements,
+            ("delete from freshline_sizes where measured_at < ?", [now - max(keep_log, _YEAR)]),
+            (
+                "delete from freshline_exports where (step, kept_at) in ("
+                "select step, kept_at from freshline_exports where kept_at < ?) "
+                "and run <> (select run from freshline_exports newer "
+                "where newer.step = freshline_exports.step order by kept_at desc limit 1)",
+                [now - keep_exports],
+            ),
+        )
