@@ -1,25 +1,36 @@
 """Settings that name a picture or document of something that an action refreshed."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from freshline.config.values import Settings
 
 
+def _not_blank(value: str) -> str:
+    if not value.strip():
+        raise ValueError("A filter cannot be blank, since a dashboard would then show everything.")
+    return value
+
+
+Filters = dict[str, Annotated[str, AfterValidator(_not_blank)]]
+
+
 class ExportChoice(Settings):
     view: str | None = Field(
-        None, description="A Tableau view, a Power BI page, or an Excel sheet or `Sheet!A1:H30`."
+        default=None,
+        description="A Tableau view, a Power BI page, or an Excel sheet or `Sheet!A1:H30`.",
     )
     format: Literal["png", "pdf", "csv"] | None = Field(
-        None, description="By default a picture is a PNG, and an attached workbook is itself."
+        default=None,
+        description="By default a picture is a PNG, and an attached workbook is itself.",
     )
-    filters: dict[str, str] = Field(default_factory=dict, description="Field values to show.")
+    filters: Filters = Field(default_factory=dict, description="Field values to show.")
     paper: Literal["a3", "a4", "a5", "legal", "letter", "tabloid"] | None = Field(
-        None, description="The page size of a Tableau PDF."
+        default=None, description="The page size of a Tableau PDF."
     )
     orientation: Literal["portrait", "landscape"] | None = Field(
-        None, description="The page layout of a Tableau PDF."
+        default=None, description="The page layout of a Tableau PDF."
     )
 
 

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from freshline.config.addresses import Address, Addresses
 from freshline.config.entra import EntraApp
-from freshline.config.exports import ExportRequest
+from freshline.config.exports import ExportRequest, Filters
 from freshline.config.remote import Remote, ServiceUrl, is_this_machine
 from freshline.config.templates import Template
 from freshline.config.values import Misplaced, OneOrMore, ProjectPath, Secret, Settings
@@ -135,7 +135,7 @@ class Recipients(Settings):
 class Group(Recipients):
     """Recipients who get a mail of their own."""
 
-    filters: dict[str, str] = Field(
+    filters: Filters = Field(
         default_factory=dict, description="Field values to which everything in it is limited."
     )
 

@@ -43,7 +43,7 @@ class Throttle:
         if too_long or self._times > MAX_THROTTLED_TIMES:
             raise FreshlineError(
                 f"{self._service} is limiting requests and asks for a wait of "
-                f"{duration(seconds)}: {reason}",
+                f"{duration(seconds)}: {reason}.",
                 remedy="Run again later, or refresh less often.",
             )
         self._deadline.sleep(seconds)
@@ -135,14 +135,20 @@ class Http:
         throttle = Throttle(self.service, deadline)
         while True:
             response = stoppable(lambda: self._exchange(method, url, options), deadline)
-            asked = retry_after(response.headers)
+            asked = self.wait_asked(response)
             if response.status_code == 429 or (response.status_code == 503 and asked is not None):
-                throttle.wait(asked, error_text(response))
+                throttle.wait(asked, self.describe(response))
             elif response.is_server_error:
                 fault = PassingError if response.status_code == 503 else Unanswered
-                raise fault(f"{self.service} has a fault of its own: {error_text(response)}.")
+                raise fault(f"{self.service} has a fault of its own: {self.describe(response)}.")
             else:
                 return response
+
+    def wait_asked(self, response: httpx.Response) -> float | None:
+        return retry_after(response.headers)
+
+    def describe(self, response: httpx.Response) -> str:
+        return error_text(response)
 
     def _exchange(self, method: str, url: str, options: dict[str, Any]) -> httpx.Response:
         where = f"{self.service} at {httpx.URL(url).host}"

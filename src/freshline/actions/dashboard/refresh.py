@@ -1,0 +1,109 @@
+"""One remote refresh for each change, across retries and crashes."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from freshline.actions.context import ActionContext
+from freshline.config.dashboards import DashboardService
+from freshline.errors import PassingError, Stopped
+from freshline.faultpoints import fault_point
+from freshline.services.remote_jobs import JobFailed, JobLost, Refresher, pauses
+
+# A refresh can take hours, and would otherwise use up the step's retries on stray faults.
+_FAULTS_IN_A_ROW = 5
+# Requests to refresh are rationed more tightly than looks at a job.
+_ASKING_SLOWER = 4
+
+
+class Refresh:
+    """Its record holds `mark` before the request, then `job`, and at last `done`."""
+
+    def __init__(self, context: ActionContext, subject: str, service: DashboardService) -> None:
+        self._context = context
+        self._purpose = [context.change, subject]
+        self._interval = service.poll_interval.total_seconds()
+
+    @staticmethod
+    def finished_at(context: ActionContext) -> float:
+        """When the last refresh was seen to have ended, in seconds since 1970."""
+        return float(context.memory.get("refreshed_at") or 0)
+
+    def complete(self, refresher: Refresher | None) -> None:
+        record = self._context.memory.get("refresh") or {}
+        if record.get("purpose") != self._purpose:
+            record = {}
+        if record.get("done"):
+            self._context.reporter.log("The refresh for this change has already been made.")
+            return
+        if refresher:
+            try:
+                self._follow(refresher, self._resume(refresher, record) or self._start(refresher))
+            except (JobFailed, JobLost) as error:
+                self.forget()
+                error.message += " The dashboard does not have the new data."
+                raise
+        self._context.memory.put("refreshed_at", time.time())
+        self._record(done=True)
+
+    def forget(self) -> None:
+        """Have the next attempt refresh again."""
+        self._context.memory.put("refresh", None)
+
+    def _resume(self, refresher: Refresher, record: dict[str, Any]) -> str | None:
+        job: str | None = record.get("job")
+        if not job and "mark" in record:
+            job = refresher.started_since(record["mark"])
+        if job:
+            self._record(job=job)
+            self._context.reporter.log(f"Going on with job {job}, which was started earlier.")
+        return job
+
+    def _start(self, refresher: Refresher) -> str:
+        waits = pauses(self._interval * _ASKING_SLOWER)
+        told = False
+        while True:
+            mark = refresher.mark()
+            self._record(mark=mark)
+            job = refresher.start(mark)
+            fault_point("refresh-requested")
+            if job:
+                self._record(job=job)
+                fault_point("refresh-recorded")
+                self._context.reporter.log(f"Started job {job}.")
+                return job
+            self.forget()
+            if not told:
+                told = True
+                self._context.reporter.log(
+                    "Another refresh is under way, and may have read the old rows. "
+                    "Ours will start after it."
+                )
+            self._context.deadline.sleep(next(waits))
+            self._until(lambda: not refresher.is_busy())
+
+    def _follow(self, refresher: Refresher, job: str) -> None:
+        try:
+            self._until(lambda: refresher.has_succeeded(job))
+        except Stopped as error:
+            raise Stopped(
+                f"{error.message} Job {job} was left running.",
+                remedy="The next run waits for it instead of starting another.",
+            ) from None
+
+    def _until(self, condition: Callable[[], bool]) -> None:
+        faults = 0
+        for pause in pauses(self._interval):
+            try:
+                if condition():
+                    return
+                faults = 0
+            except PassingError as error:
+                faults += 1
+                if isinstance(error, JobLost) or faults == _FAULTS_IN_A_ROW:
+                    raise
+                self._context.reporter.log(f"{error.message} Still waiting.")
+            self._context.deadline.sleep(pause)
+
+    def _record(self, **progress: Any) -> None:
+        self._context.memory.put("refresh", {"purpose": self._purpose, **progress})

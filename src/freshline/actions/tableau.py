@@ -1,0 +1,130 @@
+"""The `tableau` action."""
+
+import contextlib
+import csv
+import functools
+import io
+from collections.abc import Iterator
+
+from freshline.actions.dashboard import Dashboard
+from freshline.actions.dashboard.refresh import Refresh
+from freshline.config.exports import ExportChoice
+from freshline.config.tableau import TableauAction, TableauService, TableauVerify
+from freshline.errors import FreshlineError
+from freshline.services.tableau.catalog import Catalog, Content
+from freshline.services.tableau.jobs import TableauJobs
+from freshline.services.tableau.session import open_session
+from freshline.services.tableau.views import Views
+
+
+class Tableau(Dashboard):
+    @property
+    def _settings(self) -> TableauAction:
+        assert self.context.action.tableau
+        return self.context.action.tableau
+
+    @property
+    def _service(self) -> TableauService:
+        return self.context.service(TableauService)
+
+    @functools.cached_property
+    def _catalog(self) -> Catalog:
+        key = f"tableau:{self.context.config.service_name(self.context.name)}"
+        return self.context.host.shared(key, lambda: _open_catalog(self._service))
+
+    @property
+    def _content(self) -> Content:
+        return self._catalog.find(self._settings.kind, self._settings.path, self.context.deadline)
+
+    @property
+    def _views(self) -> Views:
+        key = f"tableau-views:{self.context.name}:{Refresh.finished_at(self.context)}"
+        digests: dict[str, bytes] = self.context.host.shared(
+            key, lambda: contextlib.nullcontext({})
+        )
+        return Views(self._catalog.session, self.context.deadline, digests)
+
+    def subject(self) -> str:
+        return str(self._content)
+
+    def extent(self) -> str:
+        return " incrementally" if self._settings.incremental else ""
+
+    def refresher(self) -> TableauJobs | None:
+        settings, context = self._settings, self.context
+        if not settings.refresh:
+            return None
+        jobs = TableauJobs(
+            self._catalog.session,
+            self._content,
+            settings.incremental,
+            settings.bridge,
+            context.deadline,
+            context.reporter,
+        )
+        jobs.check()
+        return jobs
+
+    def read_back(self, check: TableauVerify) -> list[dict[str, str]]:
+        choice = ExportChoice(view=check.view, format="csv", filters=check.filters)
+        data = self._fetch(self._view(check.view), choice)
+        return list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline="")))
+
+    def warm(self, view: str) -> None:
+        self._fetch(self._view(view), ExportChoice(format="png"))
+
+    def find_views(self) -> None:
+        for view in (*self._settings.warm, *(check.view for check in self._settings.verify)):
+            self._view(view)
+
+    def find_export(self, choice: ExportChoice) -> None:
+        self._exported(choice)
+
+    def fetch_export(self, choice: ExportChoice) -> tuple[str, bytes]:
+        content = self._exported(choice)
+        data = self._fetch(content, choice)
+        if choice.filters and self._service.check_filters:
+            whole = content.kind == "workbook"
+            for view in self._catalog.views(content, self.context.deadline) if whole else [content]:
+                self._views.require_effect(view, choice)
+        return content.item.name, data
+
+    def _fetch(self, content: Content, choice: ExportChoice) -> bytes:
+        self.outwait_cache(self._service.cache_wait.total_seconds())
+        return self._views.fetch(content, choice)
+
+    def _view(self, name: str) -> Content:
+        workbook = self._content if self._settings.workbook else None
+        if not workbook and "/" not in name:
+            raise self._has_no_views()
+        return self._catalog.find_view(name, workbook, self.context.deadline)
+
+    def _exported(self, choice: ExportChoice) -> Content:
+        """The named view; else the whole workbook for a PDF, and its first view otherwise."""
+        if choice.view:
+            return self._view(choice.view)
+        if not self._settings.workbook:
+            raise self._has_no_views()
+        if choice.format != "pdf":
+            views = self._catalog.views(self._content, self.context.deadline)
+            if not views:
+                raise self._has_no_views()
+            return views[0]
+        if choice.filters:
+            self._views.check_filterable(self._content)
+        return self._content
+
+    def _has_no_views(self) -> FreshlineError:
+        return FreshlineError(
+            f"The {self._content} has no views of its own.",
+            remedy="Name one as view: Project/Workbook/View.",
+        )
+
+
+@contextlib.contextmanager
+def _open_catalog(service: TableauService) -> Iterator[Catalog]:
+    with open_session(service) as session:
+        yield Catalog(session)
+
+
+PERFORMER = Tableau

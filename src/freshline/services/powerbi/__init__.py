@@ -1,0 +1,1 @@
+"""The Power BI service, through its REST API."""

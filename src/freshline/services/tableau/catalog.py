@@ -1,0 +1,110 @@
+"""Finding Tableau content by its project path and name."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import tableauserverclient as tsc
+
+from freshline.deadline import Deadline
+from freshline.services.remote_jobs import the_one
+from freshline.services.tableau.session import Session
+
+_PAGE_SIZE = 1000
+_NOUNS = {"datasource": "data source"}
+
+
+@dataclass(frozen=True)
+class Content:
+    kind: str
+    path: str
+    item: Any
+
+    def __str__(self) -> str:
+        return f"{_NOUNS.get(self.kind, self.kind)} '{self.path}'"
+
+
+def list_all(
+    session: Session, deadline: Deadline, endpoint: str, *filters: tsc.Filter
+) -> list[Any]:
+    def pages(server: tsc.Server) -> list[Any]:
+        options = tsc.RequestOptions(pagesize=_PAGE_SIZE)  # type: ignore[no-untyped-call]
+        options.filter.update(filters)
+        return list(tsc.Pager(getattr(server, endpoint), options))
+
+    return session.call(deadline, pages)
+
+
+class Catalog:
+    """Remembers each listing, for all the steps of one run."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._listings: dict[tuple[str, str], list[Any]] = {}
+        self._lock = threading.Lock()
+
+    def find(self, kind: str, wanted: str, deadline: Deadline) -> Content:
+        """`wanted` is a whole path, a name that is unique on the site, or an ID."""
+        name = wanted.rpartition("/")[2]
+        found = []
+        # Tableau's search has no way to escape the other characters.
+        if re.fullmatch(r"[\w .-]+", name):
+            found = _matching(wanted, self._contents(kind, deadline, name))
+        everything = [] if found else list(self._contents(kind, deadline))
+        found = found or _matching(wanted, iter(everything))
+        return the_one(
+            wanted,
+            f"Tableau {_NOUNS.get(kind, kind)}",
+            [(f"{content.path} (ID {content.item.id})", content) for content in found],
+            [content.path for content in everything],
+        )
+
+    def views(self, workbook: Content, deadline: Deadline) -> list[Content]:
+        def fetch(server: tsc.Server) -> list[Any]:
+            server.workbooks.populate_views(workbook.item)
+            return list(workbook.item.views)
+
+        views = self._once("views", workbook.item.id, lambda: self.session.call(deadline, fetch))
+        return [Content("view", f"{workbook.path}/{view.name}", view) for view in views]
+
+    def find_view(self, wanted: str, workbook: Content | None, deadline: Deadline) -> Content:
+        """A view of `workbook` by its name, or of any workbook by its path."""
+        views = self.views(workbook, deadline) if workbook else []
+        elsewhere, _, name = wanted.rpartition("/")
+        if elsewhere and not any(view.item.name == wanted for view in views):
+            workbook = self.find("workbook", elsewhere, deadline)
+            views, wanted = self.views(workbook, deadline), name
+        return the_one(
+            wanted,
+            f"view in the {workbook} called" if workbook else "Project/Workbook/View",
+            [(view.item.id, view) for view in views if wanted in (view.item.name, view.item.id)],
+            [view.item.name for view in views],
+        )
+
+    def _contents(self, kind: str, deadline: Deadline, name: str = "") -> Iterator[Content]:
+        projects = {project.id: project for project in self._list("projects", deadline)}
+        for item in self._list(f"{kind}s", deadline, name):
+            parts = [item.name]
+            project = projects.get(item.project_id)
+            while project:
+                parts.append(project.name)
+                project = projects.get(project.parent_id)
+            yield Content(kind, "/".join(reversed(parts)), item)
+
+    def _list(self, endpoint: str, deadline: Deadline, name: str = "") -> list[Any]:
+        filters = [tsc.Filter("name", "eq", name)] if name else []  # type: ignore[no-untyped-call]
+        return self._once(
+            endpoint, name, lambda: list_all(self.session, deadline, endpoint, *filters)
+        )
+
+    def _once(self, endpoint: str, key: str, fetch: Callable[[], list[Any]]) -> list[Any]:
+        with self._lock:
+            if (endpoint, key) not in self._listings:
+                self._listings[endpoint, key] = fetch()
+            return self._listings[endpoint, key]
+
+
+def _matching(wanted: str, contents: Iterator[Content]) -> list[Content]:
+    return [each for each in contents if wanted in (each.path, each.item.name, each.item.id)]
