@@ -38,6 +38,10 @@ class TableRecord(BaseModel):
     """The source's columns and types."""
     definition: str = ""
     """A digest of the settings that decide which rows are read and how they are matched."""
+    origin: str = ""
+    """A digest of where the rows came from, and of the columns that identify a row."""
+    cutoff: str | None = None
+    """Where a window began."""
     seal: str = ""
     """The warehouse's own evidence of the rows as we left them."""
     accepted_checks: list[str] = Field(default_factory=list)

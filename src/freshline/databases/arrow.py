@@ -1,0 +1,87 @@
+"""Arrow types for column types, and what the bulk readers and writers share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from freshline.columns import Column, ColumnType, Kind
+from freshline.databases.session import UnfitValue
+
+_PLAIN = {Kind.BOOLEAN: pa.bool_(), Kind.BINARY: pa.binary(), Kind.DATE: pa.date32()}
+_INTEGERS = {8: pa.int8(), 16: pa.int16(), 32: pa.int32(), 64: pa.int64()}
+
+
+def arrow_type(column_type: ColumnType) -> pa.DataType:
+    unit = "ns" if (column_type.scale or 0) > 6 else "us"
+    match column_type.kind:
+        case Kind.INTEGER:
+            return _INTEGERS[column_type.size or 64]
+        case Kind.FLOAT:
+            return pa.float32() if column_type.size == 32 else pa.float64()
+        case Kind.DECIMAL if column_type.size and column_type.size <= 38:
+            return pa.decimal128(column_type.size, column_type.scale or 0)
+        case Kind.TIME:
+            return pa.time64(unit)
+        case Kind.TIMESTAMP:
+            return pa.timestamp(unit)
+        case Kind.TIMESTAMPTZ:
+            return pa.timestamp(unit, "UTC")
+    return _PLAIN.get(column_type.kind, pa.string())
+
+
+def is_text(arrow: pa.DataType) -> bool:
+    return arrow in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def typed_or_text(values: pa.Array, column_type: ColumnType) -> pa.Array:
+    """Text as its Arrow type, or left as it is if Arrow cannot hold one of the values."""
+    try:
+        return values.cast(arrow_type(column_type))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return values
+
+
+def exactly(
+    convert: Callable[[pa.Array], pa.Array], values: pa.Array, column: str, why: str
+) -> pa.Array:
+    """`convert(values)`; if that raises ValueError, an error that names the first bad value."""
+    try:
+        return convert(values)
+    except (ValueError, pa.ArrowNotImplementedError):
+        pass
+    while len(values) > 1:
+        half = len(values) // 2
+        try:
+            convert(values[:half])
+            values = values[half:]
+        except (ValueError, pa.ArrowNotImplementedError):
+            values = values[:half]
+    raise UnfitValue(column, _shown(values), why)
+
+
+def _shown(value: pa.Array) -> Any:
+    return (value.cast(pa.string()) if pa.types.is_temporal(value.type) else value)[0].as_py()
+
+
+def one_schema(
+    columns: Sequence[Column], batches: Iterator[pa.RecordBatch]
+) -> pa.RecordBatchReader:
+    """A reader in the types of the first batch, where later ones may have fallen back to text."""
+    first = next(batches, None)
+    blank = pa.schema([(column.name, arrow_type(column.type)) for column in columns])
+    schema = blank if first is None else first.schema
+
+    def conformed() -> Iterator[pa.RecordBatch]:
+        if first is not None:
+            yield first
+        for batch in batches:
+            arrays = [_as(values, field) for values, field in zip(batch, schema, strict=True)]
+            yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+    return pa.RecordBatchReader.from_batches(schema, conformed())
+
+
+def _as(values: pa.Array, field: pa.Field) -> pa.Array:
+    why = "which can be passed on only if the query casts it to text"
+    return exactly(lambda part: part.cast(field.type), values, field.name, why)

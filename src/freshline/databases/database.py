@@ -1,0 +1,72 @@
+"""A database, and the connections to it that a run reuses."""
+
+import contextlib
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from freshline.config.urls import DatabaseUrl
+from freshline.databases.dialect import Dialect
+from freshline.databases.session import Session
+from freshline.deadline import Deadline
+
+
+@dataclass(frozen=True)
+class Access:
+    label: str
+    """What messages call the database: "the warehouse", "the source ils"."""
+    lock_timeout: float
+    lock_folder: Path
+    """Where this project's processes keep the files by which they take turns."""
+
+
+class Database(ABC):
+    dialect: Dialect
+    single_process = False
+    """Whether writing shuts every other program out."""
+
+    def __init__(self, url: DatabaseUrl, access: Access) -> None:
+        self.url = url
+        self.access = access
+        self._idle: list[Session] = []
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def connect(self, deadline: Deadline, *, write: bool) -> Session: ...
+
+    def is_absent(self) -> bool:
+        """Whether the database is a file that has yet to be created."""
+        return self.url.is_file and not Path(self.url.database).exists()
+
+    def kept_open(self) -> AbstractContextManager[object]:
+        """Keep a `single_process` database open between sessions."""
+        return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def session(self, deadline: Deadline, *, write: bool = False) -> Iterator[Session]:
+        """A connection for one thread. Whatever is not committed in the block is rolled back."""
+        with self._lock:
+            idle = self._idle.pop() if self._idle else None
+        session = idle or self.connect(deadline, write=write)
+        try:
+            with deadline.interrupting(session.interrupt):
+                yield session
+        except BaseException:
+            # If the server went away, the idle connections went with it.
+            session.close()
+            self.close()
+            raise
+        if session.reset():
+            with self._lock:
+                self._idle.append(session)
+        else:
+            session.close()
+
+    def close(self) -> None:
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for session in idle:
+            session.close()

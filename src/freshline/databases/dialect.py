@@ -1,0 +1,106 @@
+"""How a database spells SQL. The defaults are standard SQL; a database states its differences."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from uuid import UUID
+
+from freshline.columns import Column, ColumnType, Kind
+from freshline.names import TableName
+
+Value = int | Decimal | date | datetime | UUID
+
+
+class Dialect(ABC):
+    def quote(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def table(self, name: TableName) -> str:
+        return ".".join(self.quote(part) for part in name if part)
+
+    def names(self, columns: Sequence[Column], prefix: str = "") -> str:
+        return ", ".join(prefix + self.quote(column.name) for column in columns)
+
+    def text(self, value: str) -> str:
+        """A string literal."""
+        return "'" + value.replace("'", "''") + "'"
+
+    def literal(self, value: Value, compared_with: ColumnType) -> str:
+        """A literal to compare with an `operand` of that type. Aware times are in UTC."""
+        if isinstance(value, int | Decimal):
+            return format(value, "f") if isinstance(value, Decimal) else str(value)
+        if isinstance(value, datetime) and compared_with.kind is not Kind.TIMESTAMPTZ:
+            value = value.replace(tzinfo=None)
+        return self.text(str(value))
+
+    def operand(self, column: Column) -> str:
+        """The column as it compares with literals, and is the argument of min and max."""
+        return self.quote(column.name)
+
+    def as_text(self, sql: str, of_type: ColumnType) -> str:
+        """An `operand`'s value as text; a date or time in ISO spelling."""
+        return f"cast({sql} as text)"
+
+    def subquery(self, sql: str) -> str:
+        """A user's query as something to select from, without an alias."""
+        # The line break ends a comment on the query's last line.
+        return f"({without_terminator(sql)}\n)"
+
+    def limited(self, select: str, rows: int) -> str:
+        """One of our own queries, which begins "select ", cut to some rows."""
+        return f"{select} limit {rows}"
+
+    @abstractmethod
+    def position(self, column: Column) -> str | None:
+        """A whole number that places a value, or None if this database cannot place that type.
+
+        It is the same in every database: a number rounded down, a date's days or a timestamp's
+        whole seconds since 1970 (UTC where it has a zone), and as an unsigned number the first
+        four bytes of a UUID or of the MD5 of UTF-8 text.
+        """
+
+    def shifted(self, position: str, bits: int) -> str:
+        """`position` divided by 2**bits and rounded down, negative numbers too."""
+        return f"({position} >> {bits})"
+
+
+class WarehouseDialect(Dialect):
+    max_name_length: int | None = None
+    ignores_name_case = False
+    """Whether two columns cannot differ in letter case alone."""
+
+    def name_length(self, name: str) -> int:
+        return len(name.encode())
+
+    @abstractmethod
+    def storable(self, wanted: ColumnType) -> ColumnType:
+        """The narrowest type here that holds every value of `wanted`; text where none does."""
+
+    @abstractmethod
+    def declare(self, stored: ColumnType) -> str:
+        """A `storable` type as SQL."""
+
+    @abstractmethod
+    def digest(self, columns: Sequence[Column], prefix: str = "") -> str:
+        """A 128-bit hash of a row's exact values, which no collation affects. Never NULL."""
+
+    def same_text(self, column: Column, value: str) -> str:
+        """The condition that a text column holds exactly `value`."""
+        return f"{self.quote(column.name)} = {self.text(value)}"
+
+    def update_from(self, table: str, other: str, columns: Sequence[Column], on: str) -> str:
+        """Set `columns` of `table` (alias t) from the row of `other` (alias s) that matches."""
+        sets = ", ".join(f"{self.quote(c.name)} = s.{self.quote(c.name)}" for c in columns)
+        return f"update {table} as t set {sets} from {other} s where {on}"
+
+
+def without_terminator(sql: str) -> str:
+    """`sql` without its closing semicolon, and any comment after that."""
+    sql = sql.strip()
+    head, semicolon, tail = sql.rpartition(";")
+    only_comments = all(
+        line.lstrip().startswith("--") for line in tail.splitlines() if line.strip()
+    )
+    inside_text = head.count("'") % 2 == 1 and "'" in tail
+    return head if semicolon and only_comments and not inside_text else sql

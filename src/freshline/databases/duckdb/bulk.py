@@ -1,0 +1,127 @@
+"""Arrow batches out of and into DuckDB."""
+
+import itertools
+from collections.abc import Generator, Iterable, Iterator, Sequence
+
+import duckdb
+import pyarrow as pa
+
+from freshline.columns import MOMENTS, Column, Kind
+from freshline.databases.arrow import is_text
+from freshline.databases.duckdb.dialect import DuckDbDialect, is_nested
+from freshline.databases.session import BATCH_BYTES, UnfitValue
+
+_DIALECT = DuckDbDialect()
+_SPELLED = {Kind.TEXT, Kind.UUID, Kind.JSON, Kind.INTERVAL}
+_MARK = "\x1f"
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
+_TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+
+
+def read(
+    cursor: duckdb.DuckDBPyConnection, rows: str, columns: Sequence[Column]
+) -> Generator[pa.RecordBatch]:
+    select = f"select {', '.join(map(_selected, columns))} from {rows}"
+    # A batch is counted in rows, so small ones are joined up to the limit in bytes.
+    pending: list[pa.RecordBatch] = []
+    size = 0
+    reader: pa.RecordBatchReader = cursor.execute(select).to_arrow_reader(8192)
+    for piece in reader:
+        pending.append(piece)
+        size += piece.nbytes
+        if size >= BATCH_BYTES:
+            yield _with_far_values_spelled(pa.concat_batches(pending))
+            pending, size = [], 0
+    if pending:
+        yield _with_far_values_spelled(pa.concat_batches(pending))
+
+
+def _selected(column: Column) -> str:
+    name = _DIALECT.quote(column.name)
+    if is_nested(column.type):
+        return f"to_json({name})::varchar as {name}"
+    if column.type.kind in _SPELLED or column.type.kind is Kind.TIME:
+        return f"{name}::varchar as {name}"
+    return f"{name}::{_DIALECT.declare(_DIALECT.storable(column.type))} as {name}"
+
+
+def _with_far_values_spelled(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Infinite and far dates leave DuckDB as numbers that Arrow would misprint."""
+    import pyarrow.compute as pc
+
+    for index, values in enumerate(batch.columns):
+        if not (pa.types.is_date(values.type) or pa.types.is_timestamp(values.type)):
+            continue
+        is_date = pa.types.is_date(values.type)
+        ticks = 1 if is_date else _TICKS_A_DAY[values.type.unit]
+        extremes = pc.min_max(values.view(pa.int32() if is_date else pa.int64())).as_py()
+        low, high = extremes["min"] or 0, extremes["max"] or 0
+        if low // ticks < _FIRST_DAY or high // ticks > _LAST_DAY or max(-low, high) >= 2**63 - 1:
+            with duckdb.connect(config={"TimeZone": "UTC"}) as speller:
+                spelled = speller.from_arrow(pa.table({"v": values})).select(
+                    r"regexp_replace(v::varchar, '^(.*) \(BC\)(.*)$', '\1\2 BC')"
+                )
+                text = spelled.to_arrow_table().column(0).combine_chunks()
+            batch = batch.set_column(index, batch.schema.names[index], text)
+    return batch
+
+
+def write(
+    cursor: duckdb.DuckDBPyConnection,
+    table: str,
+    columns: Sequence[Column],
+    batches: Iterable[pa.RecordBatch],
+) -> int:
+    places = [f"c{index}" for index in range(len(columns))]
+    renamed = (batch.rename_columns(places) for batch in batches)
+    # One streaming insert holds the least memory, but its schema is fixed.
+    runs = itertools.groupby(renamed, lambda batch: batch.schema)
+    return sum(_insert(cursor, table, columns, schema, run) for schema, run in runs)
+
+
+def _insert(
+    cursor: duckdb.DuckDBPyConnection,
+    table: str,
+    columns: Sequence[Column],
+    schema: pa.Schema,
+    batches: Iterator[pa.RecordBatch],
+) -> int:
+    faults: list[BaseException] = []
+
+    def watched() -> Iterator[pa.RecordBatch]:
+        # DuckDB would report the source's fault as one of its own.
+        try:
+            yield from batches
+        except BaseException as fault:
+            faults.append(fault)
+            raise
+
+    values = ", ".join(map(_converted, schema, columns, itertools.count()))
+    cursor.register("_freshline_rows", pa.RecordBatchReader.from_batches(schema, watched()))
+    try:
+        names = _DIALECT.names(columns)
+        cursor.execute(f"insert into {table} ({names}) select {values} from _freshline_rows")
+    except duckdb.Error as error:
+        if faults:
+            raise faults[0] from None
+        if len(parts := str(error).split(_MARK)) >= 4:
+            column = columns[int(parts[1])]
+            why = f"which DuckDB's {_DIALECT.declare(column.type)} cannot hold"
+            raise UnfitValue(column.name, parts[2], why) from None
+        raise
+    written: int = cursor.fetchall()[0][0]
+    cursor.unregister("_freshline_rows")
+    return written
+
+
+def _converted(field: pa.Field, column: Column, index: int) -> str:
+    name, declared = field.name, _DIALECT.declare(column.type)
+    if not is_text(field.type) or declared == "VARCHAR":
+        return str(name)
+    text = f"{name}::json" if is_nested(column.type) else name
+    if column.type.kind in MOMENTS:
+        # DuckDB spells BC its own way, and silently drops PostgreSQL's.
+        text = rf"regexp_replace({name}, '^(\d+-\d+-\d+)(.*) BC$', '\1 (BC)\2')"
+    refusal = f"error(concat(chr(31), {index}, chr(31), {name}, chr(31)))"
+    cast = f"try_cast({text} as {declared})"
+    return f"coalesce({cast}, case when {name} is not null then {refusal} end)"

@@ -1,0 +1,167 @@
+"""A DuckDB file, which one process may write or many may read, and so is open only when in use."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+from filelock import FileLock, Timeout
+
+from freshline.databases.database import Access
+from freshline.deadline import Deadline
+from freshline.errors import FreshlineError, PassingError
+from freshline.names import TableName
+from freshline.wording import duration
+
+STREAMING_MEMORY = "200MB"
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "python_enable_replacements": False,
+    "storage_compatibility_version": "v1.0.0",
+}
+_HELD_ELSEWHERE = ("lock", "being used by another process", "already open")
+_registry_lock = threading.Lock()
+
+
+def open_connection(path: str, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(path, read_only=read_only, config=_SETTINGS)
+    connection.execute("set global TimeZone = 'UTC'")
+    return connection
+
+
+def shared_file(path: str) -> DuckDbFile:
+    """The process's one handle on a file: opening it twice would drop the first one's lock."""
+    with _registry_lock:
+        return _handle(os.path.normcase(Path(path).resolve()))
+
+
+@functools.cache
+def _handle(path: str) -> DuckDbFile:
+    return DuckDbFile(Path(path))
+
+
+class DuckDbFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.table_locks: dict[TableName, threading.Lock] = {}
+        self.needs_memory = False
+        """Whether a load has run out of the memory that streaming usually takes."""
+        self._state = threading.Lock()
+        self._connection: duckdb.DuckDBPyConnection | None = None
+        self._turn: FileLock | None = None
+        """Held while we write. Other freshline processes wait for it as long as they may run."""
+        self._cursors = 0
+        self._pins = 0
+
+    def cursor(
+        self, access: Access, deadline: Deadline, *, write: bool
+    ) -> duckdb.DuckDBPyConnection:
+        """A connection of its own to the file. Call `release` after closing it."""
+        patience = time.monotonic() + access.lock_timeout
+        while True:
+            with self._state:
+                try:
+                    if self._opened(access, write=write):
+                        assert self._connection
+                        self._cursors += 1
+                        return self._connection.cursor()
+                    patience = time.monotonic() + access.lock_timeout
+                except duckdb.Error as error:
+                    self._refuse_unless_waiting(error, access, patience)
+            deadline.sleep(0.05)
+
+    def release(self) -> None:
+        with self._state:
+            self._cursors -= 1
+            self._close_if_unused()
+
+    @contextlib.contextmanager
+    def kept_open(self) -> Iterator[None]:
+        with self._state:
+            self._pins += 1
+        try:
+            yield
+        finally:
+            with self._state:
+                self._pins -= 1
+                self._close_if_unused()
+
+    def _opened(self, access: Access, *, write: bool) -> bool:
+        """Open the file as needed, or give False while other freshline work is in the way."""
+        if self._connection and (self._turn or not write):
+            return True
+        if self._cursors:
+            return False
+        self._close()
+        if not write:
+            try:
+                self._connection = open_connection(str(self.path), read_only=True)
+            except duckdb.IOException:
+                if not (turn := self._take_turn(access)):
+                    return False
+                turn.release()
+                raise
+            return True
+        self._turn = self._take_turn(access)
+        if not self._turn:
+            return False
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._create_if_absent()
+            self._connection = open_connection(str(self.path))
+            if not self.needs_memory:
+                self._connection.execute(f"set memory_limit = '{STREAMING_MEMORY}'")
+        except BaseException:
+            self._close()
+            raise
+        return True
+
+    def _create_if_absent(self) -> None:
+        # DuckDB cannot open a file whose header a kill or a full disk cut short.
+        if not self.path.exists():
+            draft = self.path.with_name(f"{self.path.name}.new")
+            draft.unlink(missing_ok=True)
+            open_connection(str(draft)).close()
+            draft.rename(self.path)
+
+    def _take_turn(self, access: Access) -> FileLock | None:
+        name = hashlib.sha256(bytes(self.path)).hexdigest()[:16]
+        turn = FileLock(access.lock_folder / f"duckdb-{name}.lock", thread_local=False)
+        try:
+            turn.acquire(blocking=False)
+        except Timeout:
+            return None
+        return turn
+
+    def _refuse_unless_waiting(self, error: duckdb.Error, access: Access, patience: float) -> None:
+        cause = " ".join(str(error).split()).partition(" See also")[0]
+        if not any(words in cause.replace(str(self.path), "") for words in _HELD_ELSEWHERE):
+            raise FreshlineError(f"Could not open {access.label}: {cause}") from error
+        if time.monotonic() > patience:
+            holder = cause.partition("Conflicting lock is held in ")[2].partition(". ")[0]
+            raise PassingError(
+                f"Another program has {self.path} open{f' ({holder})' if holder else ''}, "
+                f"and did not release its lock within {duration(access.lock_timeout)}.",
+                remedy="Close the file there: DuckDB lets only one program use it during a load.",
+            ) from error
+
+    def _close_if_unused(self) -> None:
+        if not self._cursors and not self._pins:
+            self._close()
+
+    def _close(self) -> None:
+        connection, self._connection = self._connection, None
+        turn, self._turn = self._turn, None
+        if connection:
+            # What was committed is in the log beside the file, even if this checkpoint fails.
+            with contextlib.suppress(duckdb.Error):
+                connection.close()
+        if turn:
+            turn.release()

@@ -1,0 +1,247 @@
+"""One connection to DuckDB."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from freshline.columns import Column
+from freshline.databases.database import Access
+from freshline.databases.duckdb.dialect import DuckDbDialect, column_type
+from freshline.databases.session import (
+    CatalogueEntry,
+    Relation,
+    Sample,
+    StoredTable,
+    WarehouseSession,
+)
+from freshline.errors import FreshlineError, PassingError
+from freshline.names import BOOKKEEPING_PREFIX, TableName
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from freshline.databases.duckdb.file import DuckDbFile
+    from freshline.deadline import Deadline
+    from freshline.reporting import Reporter
+
+_HERE = "database_name = current_database()"
+
+
+class DuckDbSession(WarehouseSession):
+    """Values are written into the SQL, since binding any imports pandas and pyarrow if present."""
+
+    dialect = DuckDbDialect()
+
+    def __init__(
+        self, cursor: duckdb.DuckDBPyConnection, access: Access, file: DuckDbFile | None = None
+    ) -> None:
+        self._cursor = cursor
+        self._access = access
+        self._file = file
+        self._table_lock: threading.Lock | None = None
+        self._cursor.execute("set enable_progress_bar = false")
+        self._database = self.dialect.quote(self.fetch("select current_database()")[0][0])
+
+    @contextlib.contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            cause = " ".join(str(error).partition("\nLINE ")[0].split())[:1500]
+            message = f"DuckDB ({self._access.label}) says: {cause}"
+            if isinstance(error, duckdb.TransactionException) and "onflict" in cause:
+                raise PassingError(message) from error
+            if self._file and not self._file.needs_memory and _is_out_of_memory(error):
+                self._file.needs_memory = True
+                raise PassingError("These rows need more memory than most.") from error
+            raise FreshlineError(message) from error
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        with self._translated():
+            return self._cursor.execute(sql).fetchall()
+
+    def execute(self, sql: str) -> int:
+        result = self.fetch(sql)
+        return int(result[0][0]) if result else 0
+
+    def execute_script(self, sql: str) -> None:
+        self.allow_heavy_queries()
+        with self._translated():
+            statements = self._cursor.extract_statements(sql)
+            own = {duckdb.StatementType.TRANSACTION, duckdb.StatementType.VACUUM}
+            # Like PostgreSQL, run several statements as one unless they say otherwise.
+            atomic = len(statements) > 1 and all(s.type not in own for s in statements)
+            self._cursor.execute(f"begin; {sql}\n; commit" if atomic else sql)
+
+    def begin_snapshot(self) -> None:
+        self.fetch("begin transaction read only")
+
+    def begin_locked(self, name: TableName, holder: str, deadline: Deadline) -> None:
+        assert self._file
+        lock = self._file.table_locks.setdefault(name, threading.Lock())
+        while not lock.acquire(timeout=0.1):
+            deadline.check()
+        self._table_lock = lock
+        if self._file.needs_memory:
+            self.allow_heavy_queries()
+        self.fetch("begin")
+
+    def commit(self) -> None:
+        self.fetch("commit")
+        self._unlock()
+
+    def _unlock(self) -> None:
+        lock, self._table_lock = self._table_lock, None
+        if lock:
+            lock.release()
+
+    def interrupt(self) -> None:
+        self._cursor.interrupt()
+
+    def reset(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        with contextlib.suppress(duckdb.Error):
+            self._cursor.execute("rollback")
+        with contextlib.suppress(duckdb.Error):
+            self._cursor.close()
+        self._unlock()
+        if self._file:
+            self._file.release()
+
+    def catalogue(self) -> list[CatalogueEntry]:
+        columns: dict[TableName, list[Column]] = defaultdict(list)
+        for schema, table, name, declared in self.fetch(
+            "select schema_name, table_name, column_name, data_type from duckdb_columns()"
+            f" where {_HERE} and not internal order by 1, 2, column_index"
+        ):
+            columns[TableName(schema, table)].append(Column(name, column_type(declared)))
+        views = self.fetch(f"select schema_name, view_name from duckdb_views() where {_HERE}")
+        return [
+            CatalogueEntry(name, name in views, found, self._primary_key(name))
+            for name, found in columns.items()
+        ]
+
+    def _is(self, name: TableName) -> str:
+        schema, table = self.dialect.text(name.schema or "main"), self.dialect.text(name.name)
+        return f"{_HERE} and schema_name = {schema} and table_name = {table}"
+
+    def _primary_key(self, name: TableName) -> tuple[str, ...]:
+        keys = self.fetch(
+            "select constraint_column_names from duckdb_constraints()"
+            f" where {self._is(name)} and constraint_type = 'PRIMARY KEY'"
+        )
+        return tuple(keys[0][0]) if keys else ()
+
+    def qualified(self, name: TableName) -> str:
+        # With the database too, since a schema may have the same name as the file.
+        return f"{self._database}.{self.dialect.table(TableName(name.schema or 'main', name.name))}"
+
+    def relation(self, name: TableName) -> Relation | None:
+        if not self.fetch(f"select 1 from duckdb_columns() where {self._is(name)} limit 1"):
+            return None
+        return Relation(self.qualified(name), self._primary_key(name))
+
+    def describe(self, rows: str) -> list[Column]:
+        described = self.fetch(f"describe select * from {rows}")
+        return [Column(name, column_type(declared)) for name, declared, *_ in described]
+
+    def row_hash(self, columns: Sequence[Column]) -> str:
+        return f"md5_number_lower(row({self.dialect.names(columns)})::varchar)"
+
+    def read(
+        self, rows: str, columns: Sequence[Column], reporter: Reporter | None = None
+    ) -> Generator[pa.RecordBatch]:
+        from freshline.databases.duckdb import bulk
+
+        with self._translated():
+            try:
+                yield from bulk.read(self._cursor, rows, columns)
+            except OSError as error:
+                # Arrow reports a fault in a stream as its own.
+                raise duckdb.Error(str(error)) from error
+
+    def resolve(self, name: TableName) -> TableName:
+        # DuckDB keeps the case of a name but ignores it, for ASCII letters only.
+        return TableName(*(p.encode().lower().decode() for p in (name.schema or "main", name.name)))
+
+    def locate(self, name: TableName) -> StoredTable:
+        sql = self.qualified(name)
+        exists = self.fetch(
+            f"select 1 from duckdb_tables() where {_HERE}"
+            f" and lower(schema_name) = lower({self.dialect.text(name.schema or 'main')})"
+            f" and lower(table_name) = lower({self.dialect.text(name.name)})"
+        )
+        return StoredTable(self.resolve(name), sql, self.describe(sql) if exists else [])
+
+    def create_schema(self, schema: str) -> None:
+        self.fetch(f"create schema if not exists {self._database}.{self.dialect.quote(schema)}")
+
+    def scratch(self, purpose: str, select: str, indexed: Sequence[str] = ()) -> str:
+        name = f"temp.main.{BOOKKEEPING_PREFIX}_{purpose}"
+        self.fetch(f"create or replace temp table {name} as {select}")
+        return name
+
+    def write(
+        self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]
+    ) -> int:
+        from freshline.databases.duckdb import bulk
+
+        with self._translated():
+            return bulk.write(self._cursor, table, columns, batches)
+
+    def _fingerprint(self, table: StoredTable, condition: str) -> tuple[int, str]:
+        count, hashes = self.fetch(
+            f"select count(*), sum(hash({self.dialect.names(table.columns)}))"
+            f" from {table.sql} where {condition}"
+        )[0]
+        return count, str(hashes)
+
+    def seal(self, table: StoredTable, condition: str) -> str:
+        return self._fingerprint(table, condition)[1]
+
+    def inspect(self, table: StoredTable, condition: str, seal: str) -> tuple[int, bool]:
+        count, fingerprint = self._fingerprint(table, condition)
+        return count, fingerprint == seal
+
+    def referrers(self, table: StoredTable) -> dict[str, bool]:
+        # DuckDB has no cascading keys, and refuses to update a referenced row as it does to delete.
+        return {}
+
+    def allow_heavy_queries(self) -> None:
+        self.fetch("reset memory_limit")
+
+    def sample(self, sql: str, limit: int) -> Sample:
+        rows = self.fetch(
+            f"select columns(*)::varchar from {self.dialect.subquery(sql)} q limit {limit}"
+        )
+        return Sample(tuple(field[0] for field in self._cursor.description), tuple(rows))
+
+    @contextlib.contextmanager
+    def query(self, sql: str) -> Iterator[pa.RecordBatchReader]:
+        self.allow_heavy_queries()
+        with self._translated():
+            statements = self._cursor.extract_statements(sql)
+            reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+            if len(statements) != 1 or statements[0].type not in reading:
+                raise FreshlineError("Only a single query that reads is allowed here.")
+            reader: pa.RecordBatchReader = self._cursor.execute(sql).to_arrow_reader(16_384)
+            with reader:
+                yield reader
+
+    def size(self) -> int:
+        sql = f"select block_size * total_blocks from pragma_database_size() where {_HERE}"
+        return int(self.fetch(sql)[0][0])
+
+
+def _is_out_of_memory(error: duckdb.Error) -> bool:
+    # At a commit it arrives inside a transaction error, with no code of its own.
+    texts = ("could not allocate block", "failed to pin block", "failed to allocate data")
+    return isinstance(error, duckdb.OutOfMemoryException) or any(t in str(error) for t in texts)

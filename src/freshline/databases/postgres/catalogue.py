@@ -1,0 +1,111 @@
+"""What PostgreSQL's system tables say about tables and types."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import psycopg
+
+from freshline.columns import Column, ColumnType
+from freshline.databases.postgres.dialect import column_type
+from freshline.databases.session import CatalogueEntry, Relation
+from freshline.names import TableName
+
+_BASE_TYPES = """
+    with recursive base(place, type, modifier) as (
+        select place, type, modifier
+        from unnest(%s::oid[], %s::int[]) with ordinality given(type, modifier, place)
+        union all
+        select place, t.typbasetype, t.typtypmod
+        from base join pg_type t on t.oid = base.type where t.typtype = 'd')
+    select format_type(type, modifier), t.typnamespace = 'pg_catalog'::regnamespace
+    from base join pg_type t on t.oid = base.type where t.typtype <> 'd' order by place
+"""
+_PRIMARY_KEY = """
+    array(select a.attname::text
+          from pg_constraint k, unnest(k.conkey) with ordinality part(number, place), pg_attribute a
+          where k.conrelid = c.oid and k.contype = 'p'
+            and a.attrelid = c.oid and a.attnum = part.number order by place)
+"""
+# A row's (xmin, ctid) names one unchanging version of it, unless the rows live elsewhere, or a
+# value is spelled by something outside the row, such as an enum's label. Replacing a column, or
+# the whole server with a restored copy, can also bring other values under the same versions.
+_RELATION = f"""
+    select case when c.relkind = 'p' or not c.relhassubclass then {_PRIMARY_KEY} end,
+           c.relkind in ('r', 'm', 'p') and has_table_privilege(c.oid, 'select')
+             and not (c.relhassubclass and exists (
+                 select from pg_inherits i join pg_class child on child.oid = i.inhrelid
+                 where child.relkind = 'f'))
+             and (c.relkind = 'p' or c.relam = (select oid from pg_am where amname = 'heap'))
+             and not exists (
+                 select from pg_attribute a join pg_type t on t.oid = a.atttypid
+                 where a.attrelid = c.oid and a.attnum > 0
+                   and (t.typtype = 'c' or t.typname like 'reg%%' or a.attgenerated = 'v')),
+           md5(concat(
+               pg_postmaster_start_time(), c.oid,
+               array(select (attnum, attname)::text from pg_attribute
+                     where attrelid = c.oid order by attnum),
+               array(select enumlabel from pg_enum order by oid)))
+    from pg_class c where c.oid = to_regclass(%s) and c.relkind in ('r', 'm', 'p', 'v', 'f')
+"""
+_TABLES = f"""
+    select c.oid, n.nspname::text, c.relname::text, c.relkind in ('v', 'm'), {_PRIMARY_KEY}
+    from pg_class c join pg_namespace n on n.oid = c.relnamespace
+    where c.relkind in ('r', 'm', 'p', 'v', 'f') and not c.relispartition and c.relispopulated
+      and n.nspname <> 'information_schema' and n.nspname not like 'pg\\_%'
+      and has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select')
+    order by 2, 3
+"""
+_COLUMNS = """
+    select attrelid, attname::text, atttypid, atttypmod from pg_attribute
+    where attrelid = any(%s::oid[]) and attnum > 0 and not attisdropped
+      and (%s or attgenerated = '')
+    order by attrelid, attnum
+"""
+
+
+class Catalogue:
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self._connection = connection
+        self._types: dict[tuple[int, int], ColumnType] = {}
+
+    def typed(self, fields: Iterable[tuple[str, int, int]]) -> list[Column]:
+        """Columns from their names, type OIDs and modifiers. A domain is its base type."""
+        fields = list(fields)
+        if unknown := list({field[1:] for field in fields} - self._types.keys()):
+            found = self._connection.execute(
+                _BASE_TYPES, list(map(list, zip(*unknown, strict=True)))
+            )
+            for key, (declared, built_in) in zip(unknown, found, strict=True):
+                self._types[key] = column_type(declared, built_in=built_in)
+        return [Column(field[0], self._types[field[1:]]) for field in fields]
+
+    def relation(self, sql: str) -> Relation | None:
+        if self._connection.info.server_version < 140_000:
+            row = self._connection.execute(
+                f"select {_PRIMARY_KEY} from pg_class c where c.oid = to_regclass(%s)", [sql]
+            ).fetchone()
+            return Relation(sql, tuple(row[0])) if row else None
+        if not (row := self._connection.execute(_RELATION, [sql]).fetchone()):
+            return None
+        key, versioned, epoch = row
+        if not versioned:
+            return Relation(sql, tuple(key or ()))
+        version = "hash_record_extended(row(xmin, ctid, tableoid), 0)"
+        return Relation(sql, tuple(key or ()), version, epoch)
+
+    def entries(self) -> list[CatalogueEntry]:
+        tables = self._connection.execute(_TABLES).fetchall()
+        columns = self.columns([table[0] for table in tables], generated=True)
+        return [
+            CatalogueEntry(TableName(schema, name), is_view, columns[oid], tuple(key))
+            for oid, schema, name, is_view, key in tables
+            if columns[oid]
+        ]
+
+    def columns(self, tables: list[int], *, generated: bool) -> dict[int, list[Column]]:
+        rows = self._connection.execute(_COLUMNS, [tables, generated]).fetchall()
+        by_table: dict[int, list[Column]] = defaultdict(list)
+        for row, column in zip(rows, self.typed(row[1:] for row in rows), strict=True):
+            by_table[row[0]].append(column)
+        return by_table

@@ -1,0 +1,100 @@
+"""COPY at the level of libpq, where psycopg's own helpers cost a Python object chain per row."""
+
+import contextlib
+import selectors
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any
+
+import psycopg
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGconn, PGresult
+
+from freshline.errors import FreshlineError
+
+
+def copy_out(
+    connection: psycopg.Connection[Any], sql: str, chunk_bytes: int, *, framing: int = 0
+) -> Generator[tuple[bytearray, int]]:
+    """Chunks of whole rows, with their counts. `framing` messages at the end are not rows."""
+    wire = connection.pgconn
+    _expect(wire.exec_(sql.encode()), ExecStatus.COPY_OUT)
+    receive = wire.get_copy_data
+    chunk, rows, total = bytearray(), 0, 0
+    with _waiter(wire, selectors.EVENT_READ) as wait:
+        starved = False
+        while True:
+            size, row = receive(1)
+            while size > 0:
+                if len(chunk) > chunk_bytes:
+                    yield chunk, rows
+                    chunk, rows, total = bytearray(), 0, total + rows
+                chunk += row
+                rows += 1
+                starved = False
+                size, row = receive(1)
+            if size < 0:
+                break
+            if starved:
+                wait()
+            wire.consume_input()
+            starved = True
+        # The stream also ends like this when the server fails or is killed.
+        sent = _finish(wire, wait)
+    rows -= framing
+    if total + rows != sent:
+        raise FreshlineError(f"PostgreSQL sent {sent:,} rows but {total + rows:,} arrived.")
+    if chunk:
+        yield chunk, rows
+
+
+def copy_in(connection: psycopg.Connection[Any], sql: str, chunks: Iterable[Any]) -> int:
+    """Send buffers, no faster than the server takes them, and give the rows that it wrote."""
+    wire = connection.pgconn
+    _expect(wire.exec_(sql.encode()), ExecStatus.COPY_IN)
+    with _waiter(wire, selectors.EVENT_READ | selectors.EVENT_WRITE) as wait:
+
+        def drain() -> None:
+            while wire.flush():
+                wait()
+                wire.consume_input()
+
+        for chunk in chunks:
+            view = memoryview(chunk)
+            # libpq moves all that is unsent after each write, so give it a little at a time.
+            for start in range(0, len(view), 2**18):
+                while not wire.put_copy_data(view[start : start + 2**18]):
+                    drain()
+                drain()
+        while not wire.put_copy_end():
+            drain()
+        drain()
+    with _waiter(wire, selectors.EVENT_READ) as wait:
+        return _finish(wire, wait)
+
+
+@contextlib.contextmanager
+def _waiter(wire: PGconn, events: int) -> Iterator[Callable[[], object]]:
+    with selectors.DefaultSelector() as selector:
+        selector.register(wire.socket, events)
+        yield lambda: selector.select(1)
+
+
+def _finish(wire: PGconn, wait: Callable[[], object]) -> int:
+    results = []
+    while True:
+        while wire.is_busy():
+            wait()
+            wire.consume_input()
+        if (result := wire.get_result()) is None:
+            break
+        _expect(result, ExecStatus.COMMAND_OK)
+        results.append(result)
+    if not results:
+        raise psycopg.OperationalError("the server did not confirm the end of the rows")
+    return results[0].command_tuples or 0
+
+
+def _expect(result: PGresult, status: ExecStatus) -> None:
+    if result.status != status:
+        error = psycopg.errors.error_from_result(result)
+        raise error if error.sqlstate else psycopg.OperationalError(str(error))

@@ -1,0 +1,100 @@
+"""PostgreSQL's types and SQL."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from freshline import columns as types
+from freshline.columns import Column, ColumnType, Kind
+from freshline.databases.dialect import WarehouseDialect
+
+NATIVE = "postgres:"
+
+_BY_NAME = {
+    "boolean": types.BOOLEAN,
+    "smallint": types.SMALLINT,
+    "integer": types.INTEGER,
+    "bigint": types.BIGINT,
+    "real": types.REAL,
+    "double precision": types.DOUBLE,
+    "text": types.TEXT,
+    "bytea": types.BINARY,
+    "date": types.DATE,
+    "time without time zone": types.TIME,
+    "timestamp without time zone": types.TIMESTAMP,
+    "timestamp with time zone": types.TIMESTAMPTZ,
+    "interval": types.INTERVAL,
+    "uuid": types.UUID,
+    "json": types.JSON,
+    "jsonb": types.JSON,
+}
+_NAMES = {column_type: name for name, column_type in reversed(_BY_NAME.items())}
+# Their values are numbers or formats that mean something else on another server.
+_NOT_PORTABLE = ("reg", "money", "aclitem", "pg_", "record", "unknown", "void")
+
+
+def column_type(declared: str, *, built_in: bool) -> ColumnType:
+    """The type that `format_type` spells. Only a portable one keeps its `native` spelling."""
+    if declared == "money":
+        return types.decimal(22, 3)
+    if not built_in or declared.startswith(_NOT_PORTABLE):
+        return types.TEXT
+    numbers = [int(number) for number in re.findall(r"-?\d+", declared)]
+    name = re.sub(r"\(.*?\)", "", declared)
+    found = _BY_NAME.get(name, types.TEXT)
+    if name == "numeric":
+        digits, scale = numbers or (0, -1)
+        found = types.decimal(digits, scale) if 0 <= scale <= digits else types.decimal(None, None)
+    elif name in ("character varying", "character") and numbers:
+        found = ColumnType(Kind.TEXT, numbers[0])
+    elif name.startswith("time") and numbers and found != types.TEXT:
+        found = replace(found, scale=numbers[0])
+    return replace(found, native=NATIVE + declared)
+
+
+class PostgresDialect(WarehouseDialect):
+    max_name_length = 63
+
+    def position(self, column: Column) -> str | None:
+        name = self.quote(column.name)
+        match column.type.kind:
+            case Kind.INTEGER:
+                return f"{name}::bigint"
+            case Kind.DECIMAL | Kind.FLOAT:
+                return f"floor({name})::bigint"
+            case Kind.DATE:
+                return f"({name} - date '1970-01-01')::bigint"
+            case Kind.TIMESTAMP | Kind.TIMESTAMPTZ:
+                return f"floor(date_part('epoch', {name}))::bigint"
+            case Kind.UUID:
+                return f"('x' || left({name}::text, 8))::bit(32)::bigint"
+            case Kind.TEXT:
+                # Unlike a cast, concat keeps the padding that COPY gives to char(n).
+                return f"('x' || left(md5(concat({name})), 8))::bit(32)::bigint"
+        return None
+
+    def storable(self, wanted: ColumnType) -> ColumnType:
+        if wanted.native.startswith(NATIVE):
+            return wanted
+        if wanted.kind is Kind.INTEGER:
+            return ColumnType(Kind.INTEGER, max(16, wanted.size or 64))
+        if wanted.kind is Kind.TEXT and not 0 < (wanted.size or 0) <= 10_485_760:
+            return types.TEXT
+        if wanted.kind is Kind.DECIMAL:
+            return wanted if (wanted.size or 0) <= 1000 else types.decimal(None, None)
+        return types.TEXT if (wanted.scale or 0) > 6 else replace(wanted, native="")
+
+    def declare(self, stored: ColumnType) -> str:
+        if stored.native.startswith(NATIVE):
+            return stored.native.removeprefix(NATIVE)
+        if stored in _NAMES:
+            return _NAMES[stored]
+        match stored.kind:
+            case Kind.DECIMAL:
+                return f"numeric({stored.size},{stored.scale})" if stored.size else "numeric"
+            case Kind.TEXT:
+                return f"character varying({stored.size})"
+        return f"{stored.kind}({stored.scale})"
+
+    def digest(self, columns: Sequence[Column], prefix: str = "") -> str:
+        return f"md5(row({self.names(columns, prefix)})::text)::uuid"

@@ -1,0 +1,320 @@
+"""One connection to PostgreSQL."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from freshline.columns import Column, ColumnType, Kind, decimal
+from freshline.databases.database import Access
+from freshline.databases.overlap import read_ahead
+from freshline.databases.postgres import views
+from freshline.databases.postgres.catalogue import Catalogue
+from freshline.databases.postgres.connection import translated
+from freshline.databases.postgres.copy import copy_in, copy_out
+from freshline.databases.postgres.dialect import NATIVE, PostgresDialect
+from freshline.databases.session import (
+    BATCH_BYTES,
+    CatalogueEntry,
+    Relation,
+    Sample,
+    StoredTable,
+    WarehouseSession,
+)
+from freshline.errors import FreshlineError
+from freshline.names import BOOKKEEPING_PREFIX, TableName
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from freshline.deadline import Deadline
+    from freshline.reporting import Reporter
+
+# Small enough that both servers stay busy on their sockets' buffers, with no thread between.
+_RAW_CHUNK_BYTES = 2**17
+
+
+class PostgresSession(WarehouseSession):
+    dialect = PostgresDialect()
+    raw_format = "postgres binary copy"
+
+    def __init__(self, connection: psycopg.Connection[Any], access: Access) -> None:
+        self._connection = connection
+        self._access = access
+        self._catalogue = Catalogue(connection)
+        self._created: set[str] = set()
+        self._reusable = True
+
+    def _run(self, sql: str, *values: object) -> psycopg.Cursor[Any]:
+        with translated(self._access):
+            return self._connection.execute(sql.encode(), values or None)
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._run(sql).fetchall()
+
+    def execute(self, sql: str) -> int:
+        return max(0, self._run(sql).rowcount)
+
+    def execute_script(self, sql: str) -> None:
+        self._reusable = False
+        self._run(sql)
+        if self._connection.info.transaction_status == TransactionStatus.INTRANS:
+            self.commit()
+
+    def begin_snapshot(self) -> None:
+        self._run("begin isolation level repeatable read read only; set local work_mem = '32MB'")
+
+    def begin_locked(self, name: TableName, holder: str, deadline: Deadline) -> None:
+        key = int.from_bytes(hashlib.sha256(repr(name).encode()).digest()[:7])
+        label = f"freshline {hashlib.sha256(holder.encode()).hexdigest()[:24]}"
+        self._run(
+            "begin isolation level read committed;"
+            f"set local work_mem = '64MB'; set local application_name = '{label}'"
+        )
+        while not self.fetch(f"select pg_try_advisory_xact_lock({key})")[0][0]:
+            if holder:
+                self._run(
+                    "select pg_terminate_backend(pid) from pg_locks l"
+                    " join pg_stat_get_activity(null) a using (pid)"
+                    " where locktype = 'advisory' and granted and application_name = %s"
+                    " and (classid::bigint << 32) + objid::bigint = %s"
+                    " and pg_has_role(usesysid, 'usage')",
+                    label,
+                    key,
+                )
+                self._run("select pg_stat_clear_snapshot()")
+            deadline.sleep(0.05)
+
+    def commit(self) -> None:
+        self._run("commit")
+        self._created.clear()
+
+    def interrupt(self) -> None:
+        self._reusable = False
+        self._connection.cancel_safe(timeout=5)
+
+    def reset(self) -> bool:
+        self._created.clear()
+        try:
+            self._connection.rollback()
+        except psycopg.Error:
+            return False
+        return self._reusable
+
+    def close(self) -> None:
+        if self._connection.info.transaction_status == TransactionStatus.ACTIVE:
+            with contextlib.suppress(psycopg.Error):
+                self.interrupt()
+        self._connection.close()
+
+    def catalogue(self) -> list[CatalogueEntry]:
+        with translated(self._access):
+            return self._catalogue.entries()
+
+    def relation(self, name: TableName) -> Relation | None:
+        with translated(self._access):
+            return self._catalogue.relation(self.dialect.table(name))
+
+    def describe(self, rows: str) -> list[Column]:
+        result = self._run(f"select * from {rows} limit 0").pgresult
+        assert result
+        with translated(self._access):
+            return self._catalogue.typed(
+                ((result.fname(i) or b"").decode(), result.ftype(i), result.fmod(i))
+                for i in range(result.nfields)
+            )
+
+    def narrow(self, rows: str, columns: Sequence[Column]) -> list[Column]:
+        narrowed = []
+        measures = ", ".join(
+            f"max(abs({name}))::text, max(scale({name})),"
+            f" max(length(rtrim(split_part({name}::text, '.', 2), '0')))"
+            for name in (self.dialect.quote(column.name) for column in columns)
+        )
+        found = self.fetch(f"select {measures} from {rows}")[0]
+        for index, column in enumerate(columns):
+            largest, written, significant = found[3 * index : 3 * index + 3]
+            whole = (largest or "0").partition(".")[0]
+            scale = (written if len(whole) + (written or 0) <= 38 else significant) or 0
+            fitted = decimal(len(whole) + scale, scale) if whole.isdecimal() else column.type
+            narrowed.append(Column(column.name, fitted))
+        return narrowed
+
+    def row_hash(self, columns: Sequence[Column]) -> str:
+        return f'hashtextextended(row({self.dialect.names(columns)})::text collate "C", 0)'
+
+    def _selected(self, column: Column) -> str:
+        name = self.dialect.quote(column.name)
+        is_money = column.type.kind is Kind.DECIMAL and not column.type.native
+        return f"{name}::numeric" if is_money else name
+
+    def read(
+        self, rows: str, columns: Sequence[Column], reporter: Reporter | None = None
+    ) -> Generator[pa.RecordBatch]:
+        return self._batches(
+            f"select {', '.join(map(self._selected, columns))} from {rows}", columns
+        )
+
+    def _batches(self, select: str, columns: Sequence[Column]) -> Generator[pa.RecordBatch]:
+        from freshline.databases.postgres.csv import parse
+
+        chunks = self._copy_out(f"copy ({select}) to stdout (format csv)", BATCH_BYTES // 2)
+        with contextlib.closing(read_ahead(chunks)) as ahead:
+            for chunk, count in ahead:
+                yield parse(chunk, count, columns)
+
+    def _copy_out(self, sql: str, size: int, framing: int = 0) -> Generator[tuple[Any, int]]:
+        with translated(self._access):
+            yield from copy_out(self._connection, sql, size, framing=framing)
+
+    def read_raw(
+        self, rows: str, columns: Sequence[Column], into: Sequence[Column]
+    ) -> Generator[tuple[bytes, int]] | None:
+        # The binary format carries no types, so each value must be of exactly the column's own.
+        selected = []
+        for column, stored in zip(columns, into, strict=True):
+            if not _same_values(column.type, stored.type):
+                return None
+            selected.append(f"{self._selected(column)}::{self.dialect.declare(stored.type)}")
+        sql = f"copy (select {', '.join(selected)} from {rows}) to stdout (format binary)"
+        return self._copy_out(sql, _RAW_CHUNK_BYTES, framing=1)
+
+    @functools.cached_property
+    def _default_schema(self) -> str:
+        first_on_path = "trim(split_part(current_setting('search_path'), ',', 1), '\"')"
+        return str(self.fetch(f"select coalesce(current_schema(), {first_on_path})")[0][0])
+
+    def resolve(self, name: TableName) -> TableName:
+        return TableName(name.schema or self._default_schema, name.name)
+
+    def locate(self, name: TableName) -> StoredTable:
+        located = self.resolve(name)
+        oid, kind = self._run(
+            "select c.oid, relkind::text from pg_class c"
+            " join pg_namespace n on n.oid = relnamespace where nspname = %s and relname = %s",
+            *located,
+        ).fetchone() or (None, "r")
+        if kind not in ("r", "p"):
+            raise FreshlineError(
+                f"{located} exists in the warehouse but is not a table.",
+                remedy="Choose another name with `to`.",
+            )
+        with translated(self._access):
+            columns = self._catalogue.columns([oid], generated=False)[oid] if oid else []
+        return StoredTable(located, self.dialect.table(located), columns)
+
+    def create_schema(self, schema: str) -> None:
+        # IF NOT EXISTS would demand the right to create schemas even when there is no need.
+        if not self._run("select from pg_namespace where nspname = %s", schema).rowcount:
+            self._run(f"create schema {self.dialect.quote(schema)}")
+
+    def create_table(self, table: StoredTable, columns: Sequence[Column]) -> None:
+        super().create_table(table, columns)
+        self._created.add(table.sql)
+
+    def retype_column(self, table: StoredTable, column: Column, *, discard: bool) -> None:
+        with translated(self._access), views.set_aside(self._connection, table.sql, column.name):
+            super().retype_column(table, column, discard=discard)
+
+    def scratch(self, purpose: str, select: str, indexed: Sequence[str] = ()) -> str:
+        name = f"pg_temp.{BOOKKEEPING_PREFIX}_{purpose}"
+        self._run(f"create table {name} on commit drop as {select}")
+        if indexed:
+            self._run(f"analyze {name} ({', '.join(indexed)})")
+        return name
+
+    def write(
+        self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]
+    ) -> int:
+        from freshline.databases.postgres.csv import render
+
+        rendered = (render(batch, columns) for batch in batches)
+        with contextlib.closing(read_ahead(rendered)) as chunks:
+            return self._copy_in(table, columns, "csv", chunks)
+
+    def write_raw(self, table: str, columns: Sequence[Column], chunks: Iterable[bytes]) -> int:
+        return self._copy_in(table, columns, "binary", chunks)
+
+    def _copy_in(
+        self, table: str, columns: Sequence[Column], form: str, chunks: Iterable[Any]
+    ) -> int:
+        options = f"format {form}, freeze {table in self._created}"
+        sql = f"copy {table} ({self.dialect.names(columns)}) from stdin ({options})"
+        with translated(self._access):
+            return copy_in(self._connection, sql, chunks)
+
+    def seal(self, table: StoredTable, condition: str) -> str:
+        sql = "select concat(%s::regclass::oid, ' ', txid_current() %% 4294967296)"
+        return str(self._run(sql, table.sql).fetchall()[0][0])
+
+    def inspect(self, table: StoredTable, condition: str, seal: str) -> tuple[int, bool]:
+        # Whatever someone else inserted or updated carries a younger transaction than our last.
+        oid, _, transaction = seal.partition(" ")
+        count, intact = self.fetch(
+            f"select count(*), min(age(xmin)) >= age('{int(transaction or 0)}'::xid)"
+            f" and {self.dialect.text(table.sql)}::regclass::oid = {int(oid or 0)}"
+            f" from {table.sql} where {condition}"
+        )[0]
+        return count, count == 0 or intact
+
+    def referrers(self, table: StoredTable) -> dict[str, bool]:
+        return dict(
+            self._run(
+                "select conrelid::regclass::text, bool_or(confdeltype in ('c', 'n', 'd'))"
+                " from pg_constraint where confrelid = %s::regclass group by 1",
+                table.sql,
+            ).fetchall()
+        )
+
+    def tidy(self, table: StoredTable) -> None:
+        self._run(f"vacuum (analyze, skip_locked, truncate false) {table.sql}")
+
+    def sample(self, sql: str, limit: int) -> Sample:
+        result = self._run(f"select * from {self.dialect.subquery(sql)} q limit {limit}").pgresult
+        assert result
+        fields = range(result.nfields)
+        values = ((result.get_value(row, i) for i in fields) for row in range(result.ntuples))
+        return Sample(
+            tuple((result.fname(i) or b"").decode() for i in fields),
+            tuple(tuple(None if v is None else v.decode() for v in row) for row in values),
+        )
+
+    @contextlib.contextmanager
+    def query(self, sql: str) -> Iterator[pa.RecordBatchReader]:
+        from freshline.databases.arrow import one_schema
+
+        self._reusable = False
+        subquery = self.dialect.subquery(sql)
+        described = self.describe(f"{subquery} q")
+        # A query may repeat a name, so its columns are selected by their places.
+        placed = [Column(f"c{index}", column.type) for index, column in enumerate(described)]
+        rows = f"{subquery} q({self.dialect.names(placed)})"
+        if unsized := [column for column in placed if column.type == decimal(None, None)]:
+            sized = {column.name: column.type for column in self.narrow(rows, unsized)}
+            described = [
+                Column(column.name, sized.get(place.name, column.type))
+                for column, place in zip(described, placed, strict=True)
+            ]
+        select = f"select {', '.join(map(self._selected, placed))} from {rows}"
+        with contextlib.closing(self._batches(select, described)) as batches:
+            yield one_schema(described, batches)
+
+    def size(self) -> int:
+        return int(self.fetch("select pg_database_size(current_database())")[0][0])
+
+
+def _same_values(source: ColumnType, stored: ColumnType) -> bool:
+    """Whether a cast to the stored type keeps every value, as text would."""
+    if source.native == stored.native:
+        return bool(source.native)
+    if not stored.native.startswith(NATIVE):
+        return False
+    return stored.kind in (Kind.INTEGER, Kind.DECIMAL) or (
+        stored.native == f"{NATIVE}text" and not source.native
+    )

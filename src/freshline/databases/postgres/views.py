@@ -1,0 +1,72 @@
+"""Keeping users' views through a change of a column's type, which PostgreSQL forbids under them."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import psycopg
+
+from freshline.errors import FreshlineError
+
+_DEPENDENT_VIEWS = """
+    with recursive used(view, depth) as (
+        select r.ev_class, 1
+        from pg_depend d join pg_rewrite r on r.oid = d.objid
+        join pg_attribute a on a.attrelid = d.refobjid and a.attnum = d.refobjsubid
+        where d.classid = 'pg_rewrite'::regclass and d.refobjid = %s::regclass and a.attname = %s
+        union
+        select r.ev_class, depth + 1
+        from used join pg_depend d on d.refobjid = used.view join pg_rewrite r on r.oid = d.objid
+        where d.classid = 'pg_rewrite'::regclass and r.ev_class <> used.view and depth < 100)
+    select c.oid, c.oid::regclass::text,
+           c.relkind = 'v' and not c.relhastriggers and pg_has_role(c.relowner, 'usage')
+             and (select count(*) from pg_rewrite where ev_class = c.oid) = 1
+             and not exists (select from pg_attrdef where adrelid = c.oid)
+    from used join pg_class c on c.oid = used.view group by c.oid order by max(depth)
+"""
+_RECREATION = """
+    with v as (select *, oid::regclass::text as name from pg_class where oid = %s),
+    part(column_name, number, acl) as (
+        select null, 0, relacl from v
+        union all
+        select attname, attnum, attacl from v join pg_attribute on attrelid = v.oid)
+    select statement from (
+        select 1, format('create view %%s %%s as %%s', name,
+            'with (' || array_to_string(reloptions, ', ') || ')', pg_get_viewdef(oid)) from v
+        union all
+        select 2, format('revoke all on %%s from %%s', name,
+                         coalesce(nullif(grantee, 0)::regrole::text, 'public'))
+        from v, pg_default_acl, aclexplode(defaclacl) where grantee <> relowner
+        union all
+        select 3, format('alter view %%s owner to %%s', name, relowner::regrole) from v
+        union all
+        select 4, format('grant %%s %%s on %%s to %%s %%s', privilege_type,
+            '(' || quote_ident(column_name) || ')', name,
+            coalesce(nullif(grantee, 0)::regrole::text, 'public'),
+            case when is_grantable then 'with grant option' end)
+        from v, part, aclexplode(acl)
+        union all
+        select 5, format('comment on %%s is %%L', coalesce(
+            'column ' || name || '.' || quote_ident(column_name), 'view ' || name), description)
+        from v, part, pg_description
+        where objoid = v.oid and objsubid = number and classoid = 'pg_class'::regclass
+    ) steps(place, statement) order by place
+"""
+
+
+@contextlib.contextmanager
+def set_aside(connection: psycopg.Connection[Any], table: str, column: str) -> Iterator[None]:
+    """Drop the views on a column, and create them again with owner, grants and comments."""
+    views = connection.execute(_DEPENDENT_VIEWS, [table, column]).fetchall()
+    if stuck := [name for _, name, plain in views if not plain]:
+        raise FreshlineError(
+            f"Column {column} needs another type, but {', '.join(stuck)} depends on it and is "
+            "materialized, has rules or triggers, or belongs to another role.",
+            remedy="Drop that view, run again, and create it anew.",
+        )
+    statements = [row[0] for view in views for row in connection.execute(_RECREATION, [view[0]])]
+    for _, name, _ in reversed(views):
+        connection.execute(f"drop view {name}".encode())
+    yield
+    for statement in statements:
+        connection.execute(statement.encode())

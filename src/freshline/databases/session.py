@@ -1,0 +1,243 @@
+"""What one connection to a database can do. Every method raises only freshline's own errors.
+
+An argument `rows` is all that follows FROM in a query: a table or subquery, and any WHERE.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from freshline.columns import Column, ColumnType
+from freshline.errors import FreshlineError
+from freshline.names import TableName
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from freshline.databases.dialect import Dialect, WarehouseDialect
+    from freshline.deadline import Deadline
+    from freshline.reporting import Reporter
+
+BATCH_BYTES = 8 * 2**20
+
+
+@dataclass(frozen=True)
+class CatalogueEntry:
+    name: TableName
+    is_view: bool
+    columns: list[Column]
+    primary_key: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Rows to select from."""
+
+    sql: str
+    """A table's name, or a subquery with its alias."""
+    primary_key: tuple[str, ...] = ()
+    row_version: str = ""
+    """A 64-bit hash that changes whenever a row does, and is cheaper than hashing its values."""
+    epoch: str = ""
+    """Row versions can be compared only while this stays the same."""
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    """A place in the warehouse for a table."""
+
+    name: TableName
+    """As `resolve` gives it."""
+    sql: str
+    columns: list[Column]
+    """Those that can be written; none if the table does not exist."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str | None, ...], ...]
+
+
+class UnfitValue(FreshlineError):
+    """A value that cannot arrive exactly."""
+
+    def __init__(self, column: str, value: object, why: str) -> None:
+        shown = repr(value if isinstance(value, bytes) else str(value))
+        super().__init__(
+            f"Column {column} holds {shown[:200]}{'...' * (len(shown) > 200)}, {why}.",
+            remedy="Correct the value at the source, or under the table's `columns` "
+            "give the column a type that holds it.",
+        )
+
+
+class Session(ABC):
+    dialect: Dialect
+    raw_format = ""
+    """Names a stream of bytes that `read_raw` gives and a like database's `write_raw` takes."""
+
+    @abstractmethod
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        """A small result of numbers and text."""
+
+    @abstractmethod
+    def begin_snapshot(self) -> None:
+        """Begin a read-only transaction in which every query sees the same rows."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """From another thread, make the running statement fail."""
+
+    @abstractmethod
+    def reset(self) -> bool:
+        """Roll back, release locks and drop scratch tables. True if the session can be reused."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Roll back and disconnect. Never raises."""
+
+    @abstractmethod
+    def catalogue(self) -> list[CatalogueEntry]:
+        """The tables and views that the login can read."""
+
+    @abstractmethod
+    def relation(self, name: TableName) -> Relation | None:
+        """The table or view of exactly this name, if there is one."""
+
+    @abstractmethod
+    def describe(self, rows: str) -> list[Column]:
+        """The declared columns of `select * from {rows}`."""
+
+    def settle(
+        self, rows: str, columns: Sequence[Column], preferred: Mapping[str, ColumnType]
+    ) -> list[Column]:
+        """Where declared types are not enforced, the types that hold the actual values.
+
+        A `preferred` type is chosen if every value fits it.
+        """
+        return list(columns)
+
+    def narrow(self, rows: str, columns: Sequence[Column]) -> list[Column]:
+        """The smallest types that hold the values of columns declared too wide for a warehouse."""
+        return list(columns)
+
+    @abstractmethod
+    def row_hash(self, columns: Sequence[Column]) -> str:
+        """SQL for a strong 64-bit hash of a row's values."""
+
+    def sum_of(self, row_hash: str) -> str:
+        """SQL for the sum of row hashes: a whole number, right modulo 2**64, or its digits."""
+        return f"sum({row_hash})"
+
+    @abstractmethod
+    def read(
+        self, rows: str, columns: Sequence[Column], reporter: Reporter
+    ) -> Generator[pa.RecordBatch]:
+        """Stream columns of `{rows}` in batches of about BATCH_BYTES. A short read raises."""
+
+    def read_raw(
+        self, rows: str, columns: Sequence[Column], into: Sequence[Column]
+    ) -> Generator[tuple[bytes, int]] | None:
+        """Chunks in `raw_format` with their row counts, if they can exactly fill `into`."""
+        return None
+
+
+class WarehouseSession(Session):
+    dialect: WarehouseDialect
+
+    @abstractmethod
+    def execute(self, sql: str) -> int:
+        """Run one statement, and give the number of rows that it wrote."""
+
+    @abstractmethod
+    def execute_script(self, sql: str) -> None:
+        """Run a user's statements outside any transaction of ours. The session is not reused."""
+
+    @abstractmethod
+    def begin_locked(self, name: TableName, holder: str, deadline: Deadline) -> None:
+        """Wait until no other run is loading the table, then begin a transaction."""
+
+    @abstractmethod
+    def commit(self) -> None:
+        """Publish the transaction and release its lock."""
+
+    @abstractmethod
+    def resolve(self, name: TableName) -> TableName:
+        """The name with its schema, spelled so that one table has one name."""
+
+    def qualified(self, name: TableName) -> str:
+        """A table's name as SQL that nothing else can shadow."""
+        return self.dialect.table(self.resolve(name))
+
+    @abstractmethod
+    def locate(self, name: TableName) -> StoredTable: ...
+
+    @abstractmethod
+    def create_schema(self, schema: str) -> None:
+        """Create a schema unless it exists."""
+
+    def create_table(self, table: StoredTable, columns: Sequence[Column]) -> None:
+        """Create a table that no reader sees before the commit."""
+        quote, declare = self.dialect.quote, self.dialect.declare
+        declared = ", ".join(f"{quote(column.name)} {declare(column.type)}" for column in columns)
+        self.execute(f"create table {table.sql} ({declared})")
+
+    def add_column(self, table: StoredTable, column: Column) -> None:
+        name, declared = self.dialect.quote(column.name), self.dialect.declare(column.type)
+        self.execute(f"alter table {table.sql} add {name} {declared}")
+
+    def retype_column(self, table: StoredTable, column: Column, *, discard: bool) -> None:
+        """Give a column another type. With `discard`, every row is about to be replaced."""
+        name, declared = self.dialect.quote(column.name), self.dialect.declare(column.type)
+        values = f"cast({'null' if discard else name} as {declared})"
+        self.execute(f"alter table {table.sql} alter column {name} type {declared} using {values}")
+
+    @abstractmethod
+    def scratch(self, purpose: str, select: str, indexed: Sequence[str] = ()) -> str:
+        """Fill a private table that ends with the transaction, and give its name as SQL.
+
+        Later statements join on the `indexed` columns, which hold digests.
+        """
+
+    @abstractmethod
+    def write(
+        self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]
+    ) -> int:
+        """Insert batches, whose columns are in this order, exactly. Gives the rows written."""
+
+    def write_raw(self, table: str, columns: Sequence[Column], chunks: Iterable[bytes]) -> int:
+        raise NotImplementedError(f"{type(self).__name__} has no raw_format")
+
+    @abstractmethod
+    def seal(self, table: StoredTable, condition: str) -> str:
+        """Evidence of the rows just written, by which `inspect` notices others' writes."""
+
+    @abstractmethod
+    def inspect(self, table: StoredTable, condition: str, seal: str) -> tuple[int, bool]:
+        """The number of rows, and whether nobody has added or changed any since `seal`."""
+
+    @abstractmethod
+    def referrers(self, table: StoredTable) -> dict[str, bool]:
+        """The tables with a foreign key to this one, and whether deleting here changes them."""
+
+    def tidy(self, table: StoredTable) -> None:
+        """After the commit of a large change, reclaim space and refresh statistics."""
+
+    def allow_heavy_queries(self) -> None:
+        """Lift limits that suit streaming rows but not a user's own joins."""
+
+    @abstractmethod
+    def sample(self, sql: str, limit: int) -> Sample:
+        """The first rows of a query, as text."""
+
+    @abstractmethod
+    def query(self, sql: str) -> AbstractContextManager[pa.RecordBatchReader]:
+        """Stream a user's query, within a snapshot, in batches of one schema."""
+
+    @abstractmethod
+    def size(self) -> int:
+        """The bytes that the database takes."""

@@ -1,0 +1,207 @@
+"""Comparing staged rows with the table's, and writing only those that differ.
+
+Rows are compared by a digest of their values, counting identical ones. Of the rows left over on
+each side, those with the same identity pair up as changed; the rest are added, or gone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from freshline.columns import Column
+from freshline.errors import FreshlineError
+from freshline.faultpoints import fault_point
+from freshline.warehouse.target import Target
+from freshline.wording import listing
+
+_PER_IDENTITY = """
+    select _fl_id,
+           sum(case when _fl_old > _fl_new then _fl_old - _fl_new else 0 end) as _fl_gone,
+           sum(case when _fl_new > _fl_old then _fl_new - _fl_old else 0 end) as _fl_come,
+           sum(case when _fl_old > _fl_new then _fl_new else 0 end) as _fl_twins,
+           sum(_fl_old + _fl_new) as _fl_rows
+    from {tally} group by _fl_id
+"""
+_TOTALS = """
+    select sum(_fl_come), sum(_fl_gone),
+           sum(case when _fl_gone < _fl_come then _fl_gone else _fl_come end), sum(_fl_twins),
+           sum(case when _fl_come > 0 and _fl_gone > _fl_come then 1 else 0 end)
+    from {identities}
+"""
+_ONE_FOR_ONE = "_fl_gone = 1 and _fl_come = 1 and _fl_rows = 2"
+
+
+@dataclass(frozen=True)
+class Changes:
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.changed or self.removed)
+
+
+class Difference:
+    def __init__(
+        self,
+        target: Target,
+        staged: str,
+        columns: Sequence[Column],
+        identity: Sequence[Column],
+        scope: str,
+    ) -> None:
+        """Compare with the table's rows in `scope`. With no `identity`, no row is ever changed."""
+        self._target, self._session = target, target.session
+        self._staged, self._columns, self._identity, self._scope = staged, columns, identity, scope
+        self._hash = target.dialect.digest(columns)
+        by_identity = bool(identity) and list(identity) != list(columns)
+        own_id = f", {target.dialect.digest(identity)} as _fl_id" if by_identity else ""
+        self._tally = self._session.scratch(
+            "tally",
+            f"select _fl_hash, {'_fl_id' if by_identity else '_fl_hash as _fl_id'},"
+            " sum(_fl_live) as _fl_old, sum(1 - _fl_live) as _fl_new from ("
+            f" select {self._hash} as _fl_hash{own_id}, 1 as _fl_live"
+            f" from {target.sql} where {scope}"
+            f" union all select {self._hash}{own_id}, 0 from {staged}) sides"
+            f" group by _fl_hash{', _fl_id' * by_identity}"
+            " having sum(_fl_live) <> sum(1 - _fl_live)",
+            indexed=["_fl_hash", "_fl_id"],
+        )
+        self._identities = self._session.scratch(
+            "identities", _PER_IDENTITY.format(tally=self._tally), indexed=["_fl_id"]
+        )
+        totals = self._session.fetch(_TOTALS.format(identities=self._identities))[0]
+        come, gone, self.changed, self._twins, self._surplus = (int(n or 0) for n in totals)
+        self.added, self.gone = come - self.changed, gone - self.changed
+
+    def only_staged(self) -> str:
+        """A query for the staged rows that the table lacks."""
+        return self._listed(self._staged, "1 = 1", "_fl_new > _fl_old")
+
+    def only_live(self) -> str:
+        """A query for the table's rows that were not staged."""
+        return self._listed(self._target.sql, self._scope, "_fl_old > _fl_new")
+
+    def _listed(self, table: str, scope: str, side: str) -> str:
+        return (
+            f"select {self._target.dialect.names(self._columns)} from {table} where {scope}"
+            f" and {self._hash} in (select _fl_hash from {self._tally} where {side})"
+        )
+
+    def apply(self, *, keep: bool) -> Changes:
+        """Write the difference. With `keep`, rows that are gone stay in the table."""
+        changes = Changes(self.added, self.changed, 0 if keep else self.gone)
+        replaced = self.changed
+        if (changes.changed or changes.removed) and (referrers := self._referrers()):
+            replaced -= self._update_in_place() if changes.changed else 0
+            if replaced or changes.removed:
+                refuse_cascades(referrers)
+        vanished = self._target.others(self._columns) if replaced else []
+        balance, saved = 0, None
+        if replaced or changes.removed:
+            if vanished or self._twins or (keep and self._surplus):
+                saved = self._save_outgoing(keep=keep)
+            outgoing = f"select _fl_hash from {self._outgoing(keep=keep)}"
+            balance -= self._target.delete(f"{self._scope} and {self._hash} in ({outgoing})")
+            fault_point("deleted")
+        if saved:
+            balance += self._restore_survivors(saved, keep=keep)
+        if changes.added or replaced:
+            balance += self._insert_incoming(saved, vanished)
+        if balance != changes.added - changes.removed:
+            raise FreshlineError(
+                f"The table should have grown by {changes.added - changes.removed:,} rows, "
+                f"but grew by {balance:,}.",
+                remedy="Look for a trigger or another program that writes to it.",
+            )
+        return changes
+
+    def _referrers(self) -> dict[str, bool]:
+        return self._session.referrers(self._target.stored)
+
+    def _joined(self) -> str:
+        return f"{self._tally} d join {self._identities} i on i._fl_id = d._fl_id"
+
+    def _outgoing(self, *, keep: bool) -> str:
+        return f"{self._joined()} where _fl_old > _fl_new{' and _fl_come > 0' * keep}"
+
+    def _update_in_place(self) -> int:
+        """Deleting a changed row would break the foreign keys that point at it."""
+        dialect, simple = self._target.dialect, f"{self._joined()} where {_ONE_FOR_ONE}"
+        edited = self._session.scratch(
+            "edited",
+            f"select {dialect.names(self._columns)}, {dialect.digest(self._identity)} as _fl_id"
+            f" from {self._staged} where {self._hash} in (select _fl_hash from {simple})",
+            indexed=["_fl_id"],
+        )
+        on = (
+            f"{dialect.digest(self._identity, 't.')} = s._fl_id and {self._target.owned}"
+            f" and {dialect.digest(self._columns, 't.')} in (select _fl_hash from {simple})"
+        )
+        updated = self._session.execute(
+            dialect.update_from(self._target.sql, edited, self._columns, on)
+        )
+        self._session.execute(
+            f"delete from {self._tally} where _fl_id in"
+            f" (select _fl_id from {self._identities} where {_ONE_FOR_ONE})"
+        )
+        return updated
+
+    def _numbered(self, columns: Sequence[Column], rows: str, matched: str, also: str) -> str:
+        """A query for rows in the tally, numbered within their identity as `_fl_rank`.
+
+        The rank is 0 for those copies of a row that the other side has too (`matched` many).
+        """
+        names = self._target.dialect.names(columns)
+        extra = f"case when _fl_copy > {matched} then 1 else 0 end"
+        return (
+            f"select {names}, _fl_id, _fl_come, {extra} * row_number() over"
+            f" (partition by _fl_id, {extra} order by _fl_hash) as _fl_rank from ("
+            f"  select {names}, _fl_hash, d._fl_id, _fl_come, {matched},"
+            "   row_number() over (partition by _fl_hash order by _fl_hash) as _fl_copy"
+            f"  from (select {names}, {self._hash} as _fl_own from {rows}) r"
+            f"  join {self._tally} d on _fl_hash = _fl_own"
+            f"  join {self._identities} i on i._fl_id = d._fl_id where {also}) copies"
+        )
+
+    def _save_outgoing(self, *, keep: bool) -> str:
+        """SQL can delete identical rows only all together, so copy them to put some back."""
+        columns = [*self._columns, *self._target.others(self._columns)]
+        rows = f"{self._target.sql} where {self._scope}"
+        also = f"_fl_old > _fl_new{' and _fl_come > 0' * keep}"
+        numbered = self._numbered(columns, rows, "_fl_new", also)
+        return self._session.scratch("saved", numbered, indexed=["_fl_id"])
+
+    def _restore_survivors(self, saved: str, *, keep: bool) -> int:
+        columns = [*self._columns, *self._target.others(self._columns)]
+        survivors = f"{saved} where _fl_rank = 0{' or _fl_rank > _fl_come' * keep}"
+        return self._target.insert(columns, self._target.dialect.names(columns), survivors)
+
+    def _insert_incoming(self, saved: str | None, vanished: Sequence[Column]) -> int:
+        target, names = self._target, self._target.dialect.names
+        numbered = self._numbered(self._columns, self._staged, "_fl_old", "_fl_new > _fl_old")
+        incoming = f"({numbered}) n"
+        if not (saved and vanished):
+            return target.insert(
+                self._columns, names(self._columns), f"{incoming} where _fl_rank > 0"
+            )
+        # A changed row keeps its values in the columns that the source no longer has.
+        paired = (
+            f"{incoming} left join {saved} o on o._fl_id = n._fl_id and o._fl_rank = n._fl_rank"
+        )
+        fresh = names(self._columns, "n.")
+        return target.insert(
+            [*self._columns, *vanished],
+            f"{fresh}, {names(vanished, 'o.')}",
+            f"{paired} where n._fl_rank > 0 and o._fl_id is not null",
+        ) + target.insert(
+            self._columns, fresh, f"{paired} where n._fl_rank > 0 and o._fl_id is null"
+        )
+
+
+def refuse_cascades(referrers: dict[str, bool]) -> None:
+    if cascading := [name for name, cascades in referrers.items() if cascades]:
+        raise FreshlineError(
+            f"The load has rows to remove, and a foreign key would pass that on to "
+            f"{listing(cascading)}, which is not this load's to change.",
+            remedy="Remove those rows yourself, or take ON DELETE off the foreign key.",
+        )

@@ -1,0 +1,153 @@
+"""Deciding which of the source's rows to read, by comparing its range summaries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from freshline.columns import MOMENTS, NUMBERS, Column, Kind
+from freshline.databases.dialect import Value
+from freshline.source import tuning
+from freshline.source.filters import RowFilter, Span
+from freshline.source.ranges import SPLITTABLE, FromRange, InRanges, RangeNumber, Split
+from freshline.source.snapshot import Snapshot
+from freshline.source.summary import Summary
+from freshline.warehouse.target import Target
+from freshline.wording import count
+
+# Past this share of the rows, picking out the changed ranges costs more than it saves.
+MOSTLY_CHANGED = 0.3
+_MOST_CANDIDATES = 3
+
+
+@dataclass(frozen=True)
+class ReadPlan:
+    reason: str
+    """What is read and why, for the log."""
+    part: RowFilter | None = None
+    """The rows to read, or None for all."""
+    nothing: bool = False
+    expected: int | None = None
+    """How many rows the read will give."""
+    summary: Summary | None = None
+    """What to store for the next load."""
+    mostly_changed: bool = False
+    """Whether so much is known to differ that comparing row by row would not pay."""
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.nothing and self.part is None
+
+
+class Planner:
+    def __init__(
+        self, source: Snapshot, target: Target, window: Sequence[RowFilter], *, by_cursor: bool
+    ) -> None:
+        self._source = source
+        self._window = window
+        self._candidates = _candidates(source, target, by_cursor=by_cursor)
+
+    def everything(self, why: str) -> ReadPlan:
+        return self._everything(why, self._tuned())
+
+    def changes(self, stored: Summary | None, lookback_start: Value | None) -> ReadPlan:
+        """Read the ranges whose summary differs from the stored one."""
+        column = next((c for c in self._candidates if stored and c.name == stored.column), None)
+        if not stored or (stored.column and not column):
+            return self.everything("no summaries were stored")
+        current = self._again(stored, column, lookback_start) if column else self._tuned()
+        if current.column != stored.column:
+            return self._everything("the table outgrew its ranges", current)
+        now, before = current.coarsened(stored.bits), stored.coarsened(current.bits)
+        changed = now.differences(before)
+        if now.epoch != before.epoch:
+            split = Split(column, now.bits) if column else None
+            first = split.number_of(lookback_start) if split and lookback_start else None
+            changed |= {n for n in now.ranges if first is None or n is None or n >= first}
+        if not changed:
+            return ReadPlan("No range changed, so nothing was read.", nothing=True, summary=current)
+        expected = now.rows_in(changed)
+        touched = max(expected / max(1, now.rows), before.rows_in(changed) / max(1, before.rows))
+        if not column:
+            plan = self._everything("it changed, and has no column to split it by", current)
+            return replace(plan, mostly_changed=now.epoch == before.epoch)
+        return ReadPlan(
+            f"{len(changed):,} of {count(len({*now.ranges, *before.ranges}), 'range')} of "
+            f"{column.name} changed; reading their {count(expected)}.",
+            part=InRanges(Split(column, now.bits), changed),
+            expected=expected,
+            summary=current,
+            mostly_changed=touched > MOSTLY_CHANGED and now.epoch == before.epoch,
+        )
+
+    def span(self, span: Span, stored: Summary | None) -> ReadPlan:
+        """Read just `span`, and have the next load look at the ranges that it cuts through."""
+        plan = ReadPlan(f"Reading the requested range of {span.column}.", part=span)
+        column = next((c for c in self._candidates if c.name == span.column), None)
+        if not (column and stored and stored.column == column.name):
+            return plan
+        split = Split(column, stored.bits)
+        within = self._source.summarize(split, [*self._window, span], tuning.most_ranges(column))
+        if not within:
+            return plan
+        low, high = (
+            None if end is None else split.number_of(end) for end in (span.start, span.end)
+        )
+        cut: list[RangeNumber] = [
+            number
+            for number in stored.ranges
+            if number is None
+            or ((low is None or number >= low) and (high is None or number <= high))
+        ]
+        return replace(plan, expected=within.rows, summary=stored.doubting([*cut, *within.ranges]))
+
+    def _everything(self, why: str, summary: Summary) -> ReadPlan:
+        reason = f"Reading all {count(summary.rows)}, because {why}."
+        return ReadPlan(reason, expected=summary.rows, summary=summary)
+
+    def _tuned(self) -> Summary:
+        return tuning.tuned_summary(self._source, self._candidates, self._window)
+
+    def _again(self, stored: Summary, column: Column, lookback_start: Value | None) -> Summary:
+        """A summary split as the stored one is, unless the table has outgrown that."""
+        split = Split(column, stored.bits)
+        filters = list(self._window)
+        older: dict[RangeNumber, tuple[int, int]] = {}
+        if lookback_start is not None:
+            first = split.number_of(lookback_start)
+            filters.append(FromRange(split, first))
+            older = {
+                n: totals for n, totals in stored.ranges.items() if n is not None and n < first
+            }
+        most = tuning.most_ranges(column)
+        if recent := self._source.summarize(split, filters, most):
+            current = replace(recent, tuned_for=stored.tuned_for, ranges={**older, **recent.ranges})
+            if len(current.ranges) <= most and not tuning.has_outgrown(current):
+                return current
+        return self._tuned()
+
+
+def _candidates(source: Snapshot, target: Target, *, by_cursor: bool) -> list[Column]:
+    """The columns that the table could be split by, likeliest first."""
+    columns = [source.cursor] if source.cursor else []
+    if not by_cursor:
+        columns += source.key or source.primary_key
+        columns += [c for c in source.columns if c.type.kind in MOMENTS | {Kind.INTEGER}]
+    usable = (c for c in dict.fromkeys(columns) if _compares_alike(c, source, target))
+    return list(usable)[:_MOST_CANDIDATES]
+
+
+def _compares_alike(column: Column, source: Snapshot, target: Target) -> bool:
+    """Whether the source and the warehouse will agree on which range a value is in."""
+    kind = column.type.kind
+    if kind not in SPLITTABLE or not source.session.dialect.position(column):
+        return False
+    if column == source.cursor:
+        # The schema makes sure of a cursor.
+        return True
+    stored = target.column(column.name) or Column(column.name, target.dialect.storable(column.type))
+    if column.name in source.overrides:
+        return False
+    if kind is Kind.TEXT:
+        return stored.type.kind is kind and bool(target.dialect.position(stored))
+    if kind is Kind.UUID:
+        return stored.type.kind in (Kind.UUID, Kind.TEXT)
+    return stored.type.kind in (NUMBERS if kind in NUMBERS else MOMENTS)

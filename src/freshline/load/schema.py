@@ -1,0 +1,155 @@
+"""Bringing a warehouse table's columns in line with its source's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from freshline.columns import DOUBLE, MOMENTS, NUMBERS, TEXT, Column, ColumnType, Kind, common_type
+from freshline.databases.dialect import WarehouseDialect
+from freshline.errors import FreshlineError
+from freshline.names import TableName
+from freshline.source.filters import RowFilter
+from freshline.source.snapshot import Snapshot
+from freshline.warehouse.target import Target
+
+
+def wanted_columns(
+    source: Snapshot, dialect: WarehouseDialect, filters: Sequence[RowFilter]
+) -> tuple[list[Column], list[str]]:
+    """The source's columns in the warehouse's types, and a note on each that became text.
+
+    A type too wide for the warehouse is narrowed to fit the rows in `filters`.
+    """
+    types = {c.name: source.overrides.get(c.name, c.type) for c in source.columns}
+
+    def is_too_wide(name: str) -> bool:
+        return types[name].kind is not Kind.TEXT and dialect.storable(types[name]).kind is Kind.TEXT
+
+    wide = [c for c in source.columns if is_too_wide(c.name) and c.name not in source.overrides]
+    sized = [c for c in wide if c.type.kind is Kind.DECIMAL or c.type.scale]
+    if sized:
+        types |= {c.name: c.type for c in source.session.narrow(source.rows(filters), sized)}
+    columns = [Column(name, dialect.storable(found)) for name, found in types.items()]
+    notes = []
+    for column, stored in zip(source.columns, columns, strict=True):
+        native = column.type.native.partition(":")[2]
+        plain_text = column.type.kind is Kind.TEXT and not native.endswith("]")
+        as_meant = plain_text or stored.type.native or column.name in source.overrides
+        if stored.type.kind is Kind.TEXT and not as_meant:
+            notes.append(
+                f"Column {column.name} ({native or column.type}) is stored as text, "
+                "since no other type in the warehouse holds every value exactly."
+            )
+    return columns, notes
+
+
+def check_names(table: TableName, columns: Sequence[Column], dialect: WarehouseDialect) -> None:
+    """Refuse names that the warehouse would cut short or take for one another."""
+    most = dialect.max_name_length
+    for name in (*filter(None, table), *(column.name for column in columns)):
+        if most and dialect.name_length(name) > most:
+            raise FreshlineError(
+                f"The name {name} is too long for the warehouse: it takes "
+                f"{dialect.name_length(name)} and the limit is {most}.",
+                remedy="Give a table a shorter name with `to`, or a column in `sql`.",
+            )
+    seen: dict[str, str] = {}
+    for column in columns:
+        folded = column.name.lower() if dialect.ignores_name_case else column.name
+        if folded in seen:
+            raise FreshlineError(
+                f"The warehouse would take the columns {seen[folded]} and {column.name} for one.",
+                remedy="Rename one of them in `sql`, or leave it out with `exclude`.",
+            )
+        seen[folded] = column.name
+
+
+@dataclass
+class Drift:
+    added: list[Column] = field(default_factory=list)
+    retyped: list[tuple[Column, bool]] = field(default_factory=list)
+    """Each with its new type, and whether its old values are discarded."""
+    changes: list[str] = field(default_factory=list)
+    objections: list[str] = field(default_factory=list)
+    """Changes that would lose values, and so need `--accept`."""
+
+    def apply(self, target: Target) -> None:
+        for column in self.added:
+            target.session.add_column(target.stored, column)
+        for column, discard in self.retyped:
+            target.session.retype_column(target.stored, column, discard=discard)
+        if self.added or self.retyped:
+            target.refresh()
+
+
+def find_drift(
+    target: Target,
+    source: Snapshot,
+    wanted: Sequence[Column],
+    known: Mapping[str, ColumnType],
+    *,
+    replacing: bool,
+) -> Drift:
+    """`replacing`: every row of the table is about to be replaced by the source's."""
+    drift = Drift()
+    for column, original in zip(wanted, source.columns, strict=True):
+        name, new = column.name, column.type
+        if not (stored := target.column(name)):
+            drift.added.append(column)
+            drift.changes.append(f"Added column {name} ({new}).")
+            continue
+        old = stored.type
+        if name in known and _is_coarser(original.type, known[name]):
+            drift.objections.append(
+                f"Column {name} changed from {known[name]} to {original.type} at the source, "
+                "so its loaded values would lose precision."
+            )
+        as_asked = replacing and name in source.overrides and new != old
+        text_cursor = original == source.cursor and old.kind is Kind.TEXT != new.kind
+        if as_asked or text_cursor:
+            becomes = new
+        elif holding := _holding_both(target, stored, new):
+            becomes = holding
+        else:
+            related = {old.kind, new.kind} <= NUMBERS or {old.kind, new.kind} <= MOMENTS
+            becomes = new if replacing or related else TEXT
+            drift.objections.append(
+                f"Column {name} is {old} in the warehouse, but the source now needs {new}."
+            )
+        if becomes != old:
+            discard = replacing and becomes == new and common_type(old, new) is None
+            drift.retyped.append((Column(stored.name, becomes), discard))
+            drift.changes.append(f"Changed column {name} from {old} to {becomes}.")
+    return drift
+
+
+def _holding_both(target: Target, stored: Column, new: ColumnType) -> ColumnType | None:
+    """A type for a column's old and new values that keeps what the column means."""
+    old = stored.type
+    if old == TEXT and new.kind is not Kind.BINARY and _is_plain_text(target, old):
+        return old
+    if old.kind is Kind.TEXT is new.kind and not _is_plain_text(target, old):
+        return old if old.native == new.native else TEXT
+    if old.kind is Kind.INTEGER and new.kind is Kind.FLOAT:
+        name = target.dialect.quote(stored.name)
+        return None if target.count(f"{name} not between -{2**53} and {2**53}") else DOUBLE
+    common = common_type(old, new)
+    if common is None or common == old:
+        return common and old
+    widened = target.dialect.storable(common)
+    return widened if widened.kind is common.kind else None
+
+
+def _is_plain_text(target: Target, stored: ColumnType) -> bool:
+    """False for an array, an address and the like, which a warehouse keeps in its own way."""
+    declared = target.dialect.declare(stored).lower()
+    return not declared.endswith("]") and ("char" in declared or "text" in declared)
+
+
+def _is_coarser(new: ColumnType, old: ColumnType) -> bool:
+    if new.kind is Kind.DATE:
+        return old.kind in MOMENTS - {Kind.DATE}
+    if new.kind is Kind.FLOAT is old.kind:
+        return (new.size or 64) < (old.size or 64)
+    if new.kind is Kind.INTEGER:
+        return old.kind is Kind.FLOAT or (old.kind is Kind.DECIMAL and old.scale != 0)
+    return new.kind is old.kind and (new.scale or 0) < (old.scale or 0) and new.scale is not None

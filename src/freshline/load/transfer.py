@@ -1,0 +1,97 @@
+"""Moving rows from the source into a warehouse table, by the fastest route that is exact."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from freshline.columns import Column
+from freshline.errors import FreshlineError, PassingError
+from freshline.faultpoints import fault_point
+from freshline.wording import count
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from freshline.databases.session import WarehouseSession
+    from freshline.load.request import LoadRequest
+    from freshline.source.filters import RowFilter
+    from freshline.source.snapshot import Snapshot
+
+T = TypeVar("T")
+
+
+class Transfer:
+    def __init__(
+        self,
+        source: Snapshot,
+        filters: Sequence[RowFilter],
+        expected: int | None,
+        request: LoadRequest,
+    ) -> None:
+        self._source = source
+        self._rows = source.rows(filters)
+        self._expected = expected
+        self._request = request
+        self.rows_read = 0
+
+    def into(self, session: WarehouseSession, table: str, columns: Sequence[Column]) -> int:
+        """Write the rows to `columns`, which match the source's in order, and count them."""
+        written = self._write(session, table, columns)
+        if written != self.rows_read:
+            raise FreshlineError(
+                f"{count(self.rows_read)} were read, but the warehouse wrote {written:,}.",
+                remedy="Look for a trigger or rule on the table that drops rows.",
+            )
+        if self._expected not in (None, written):
+            raise PassingError(
+                f"The source counted {count(self._expected or 0)} but then sent {written:,}.",
+                remedy="If this repeats, its query gives different rows each time that it runs.",
+            )
+        return written
+
+    def _write(self, session: WarehouseSession, table: str, columns: Sequence[Column]) -> int:
+        source, reader = self._source, self._source.session
+        if reader is session:
+            names, selected = session.dialect.names(columns), session.dialect.names(source.columns)
+            sql = f"insert into {table} ({names}) select {selected} from {self._rows}"
+            self.rows_read = session.execute(sql)
+            return self.rows_read
+        may_go_raw = reader.raw_format == session.raw_format and not source.overrides
+        if may_go_raw and (chunks := reader.read_raw(self._rows, source.columns, columns)):
+            with contextlib.closing(chunks):
+                return session.write_raw(table, columns, self._counted(chunks))
+        batches = reader.read(self._rows, source.columns, self._request.reporter)
+        with contextlib.closing(batches):
+            sized = ((self._converted(batch), batch.num_rows) for batch in batches)
+            return session.write(table, columns, self._counted(sized))
+
+    def _counted(self, pieces: Iterable[tuple[T, int]]) -> Iterator[T]:
+        for piece, rows in pieces:
+            self._request.deadline.check()
+            self.rows_read += rows
+            self._request.reporter.progress(self.rows_read, self._expected)
+            yield piece
+            fault_point("rows-sent")
+
+    def _converted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        for index, column in enumerate(self._source.columns):
+            wanted = self._source.overrides.get(column.name, column.type)
+            if wanted != column.type:
+                from freshline.load.convert import convert
+
+                values = convert(batch.column(index), column.name, wanted)
+                batch = batch.set_column(index, column.name, values)
+        return batch
+
+
+def stage(
+    transfer: Transfer, session: WarehouseSession, table: str, columns: Sequence[Column]
+) -> str:
+    """Put the rows in a private table with the same types as `table`, and give its name."""
+    names = session.dialect.names(columns)
+    staged = session.scratch("stage", f"select {names} from {table} where 1 = 0")
+    transfer.into(session, staged, columns)
+    fault_point("staged")
+    return staged

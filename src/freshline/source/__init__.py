@@ -1,0 +1,20 @@
+"""Where a table's rows come from: a database, files, or a query on the warehouse."""
+
+from pathlib import Path
+
+from freshline.config.urls import DatabaseUrl
+from freshline.databases import Access, open_database
+from freshline.databases.session import CatalogueEntry
+from freshline.deadline import Deadline
+
+__all__ = ["CatalogueEntry", "catalogue"]
+
+
+def catalogue(url: DatabaseUrl) -> list[CatalogueEntry]:
+    """The tables and views that can be read at `url`."""
+    database = open_database(url, Access("the source", 10, Path(".freshline")))
+    try:
+        with database.session(Deadline(300)) as session:
+            return session.catalogue()
+    finally:
+        database.close()

@@ -1,0 +1,46 @@
+"""Values of a cursor column. They travel as text, which keeps every digit."""
+
+from datetime import UTC, date, datetime, tzinfo
+from decimal import Decimal
+from typing import Any
+
+from freshline.columns import NUMBERS, Column, ColumnType, Kind
+from freshline.databases.session import Session
+
+
+def extreme(session: Session, function: str, column: Column, rows: str) -> str | None:
+    """The `min` or `max` of a column, as text."""
+    dialect = session.dialect
+    value = dialect.as_text(f"{function}({dialect.operand(column)})", column.type)
+    found: str | None = session.fetch(f"select {value} from {rows}")[0][0]
+    return found
+
+
+def parse_cursor(text: str, of_type: ColumnType, zone: tzinfo = UTC) -> Any:
+    """A number, date or datetime, which compares with any other of the same column.
+
+    A time without an offset, for a column that has one, is in `zone`. Raises ValueError.
+    """
+    if of_type.kind in NUMBERS:
+        try:
+            if (number := Decimal(text)).is_finite():
+                return number
+        except ArithmeticError:
+            pass
+        raise ValueError(f"'{text}' is not a number")
+    moment = datetime.fromisoformat(text)
+    return cursor_at(moment if moment.tzinfo else moment.replace(tzinfo=zone), of_type, zone)
+
+
+def cursor_at(moment: datetime, of_type: ColumnType, zone: tzinfo) -> date | datetime:
+    """The value that stands for a moment, in a column whose wall clock is in `zone`."""
+    if of_type.kind is Kind.TIMESTAMPTZ:
+        return moment.astimezone(UTC)
+    local = moment if moment.tzinfo is zone else moment.astimezone(zone)
+    return local.date() if of_type.kind is Kind.DATE else local.replace(tzinfo=None)
+
+
+def moment_of(text: str, zone: tzinfo) -> datetime:
+    """The moment that a date or timestamp stands for."""
+    moment = datetime.fromisoformat(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone)

@@ -1,0 +1,50 @@
+"""Conditions on rows that mean the same in the source and in the warehouse."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from freshline.columns import Column
+from freshline.databases.dialect import Dialect, Value
+
+ALL_ROWS = "1 = 1"
+
+
+@dataclass(frozen=True)
+class Side:
+    """One database's view of a table's columns, by the names that the source gives them."""
+
+    dialect: Dialect
+    column: Callable[[str], Column]
+
+    def compare(self, column: str, operator: str, value: Value) -> str:
+        own = self.column(column)
+        return f"{self.dialect.operand(own)} {operator} {self.dialect.literal(value, own.type)}"
+
+    def is_null(self, column: str) -> str:
+        return f"{self.dialect.operand(self.column(column))} is null"
+
+    def condition(self, filters: Sequence["RowFilter"], *own: str) -> str:
+        """All of the filters, and of this side's `own` conditions that are not blank."""
+        parts = [*(part for part in own if part), *(each.sql(self) for each in filters)]
+        return " and ".join(f"({part})" for part in parts) or ALL_ROWS
+
+
+class RowFilter(Protocol):
+    def sql(self, side: Side) -> str: ...
+
+
+@dataclass(frozen=True)
+class Span:
+    """Values from `start` up to but not including `end`."""
+
+    column: str
+    start: Value | None = None
+    end: Value | None = None
+    with_nulls: bool = False
+
+    def sql(self, side: Side) -> str:
+        bounds = ((">=", self.start), ("<", self.end))
+        tests = [side.compare(self.column, op, value) for op, value in bounds if value is not None]
+        within = " and ".join(tests) or f"not {side.is_null(self.column)}"
+        return f"{within} or {side.is_null(self.column)}" if self.with_nulls else within

@@ -1,0 +1,81 @@
+"""A source's summary of each range, which is compared only with its own earlier summaries."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Self
+
+from freshline.source.ranges import RangeNumber
+
+_MODULUS = 2**64
+UNKNOWN = -1
+"""In place of a hash: the range must be read again whatever the source says of it."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    column: str | None
+    """None where the whole table is the one range None."""
+    bits: int
+    epoch: str
+    tuned_for: int
+    """How many rows there were when the column and the width were chosen."""
+    ranges: Mapping[RangeNumber, tuple[int, int]]
+    """For each range that has rows: their count, and the sum of their hashes."""
+
+    @property
+    def rows(self) -> int:
+        return self.rows_in(self.ranges)
+
+    def rows_in(self, numbers: Iterable[RangeNumber]) -> int:
+        return sum(self.ranges[number][0] for number in numbers if number in self.ranges)
+
+    @property
+    def typical_rows(self) -> int:
+        """The size of the range that a row picked at random is likely to be in."""
+        passed, half = 0, self.rows / 2
+        for count in sorted(count for count, _ in self.ranges.values()):
+            passed += count
+            if passed >= half:
+                return count
+        return 0
+
+    def coarsened(self, bits: int) -> Self:
+        if bits <= self.bits:
+            return self
+        ranges: dict[RangeNumber, tuple[int, int]] = {}
+        for number, (count, hashes) in self.ranges.items():
+            wider = None if number is None else number >> (bits - self.bits)
+            count_so_far, so_far = ranges.get(wider, (0, 0))
+            total = UNKNOWN if UNKNOWN in (hashes, so_far) else (hashes + so_far) % _MODULUS
+            ranges[wider] = (count + count_so_far, total)
+        return replace(self, bits=bits, ranges=ranges)
+
+    def differences(self, earlier: Self) -> set[RangeNumber]:
+        """The ranges that changed. Both summaries have the same column and width."""
+        numbers = {*self.ranges, *earlier.ranges}
+        return {n for n in numbers if self.ranges.get(n) != earlier.ranges.get(n)}
+
+    def doubting(self, numbers: Iterable[RangeNumber]) -> Self:
+        doubted = {number: (self.rows_in([number]), UNKNOWN) for number in numbers}
+        return replace(self, ranges={**self.ranges, **doubted})
+
+    def to_json(self) -> str:
+        ranges = [(number, *totals) for number, totals in self.ranges.items()]
+        fields = asdict(replace(self, ranges={})) | {"ranges": ranges}
+        return json.dumps(fields, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)
+        ranges = {number: (count, hashes) for number, count, hashes in fields.pop("ranges")}
+        return cls(**fields, ranges=ranges)
+
+
+def totals(rows: Iterable[tuple[object, ...]]) -> dict[RangeNumber, tuple[int, int]]:
+    """Ranges from a query's rows of number, count and sum, however its driver types them."""
+    return {
+        None if number is None else int(str(number)): (int(str(count)), int(str(hashes)) % _MODULUS)
+        for number, count, hashes in rows
+        if int(str(count))
+    }

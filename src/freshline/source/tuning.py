@@ -1,0 +1,71 @@
+"""Choosing the column and the width that split a table into useful ranges."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from freshline.columns import Column, Kind
+from freshline.source.filters import RowFilter
+from freshline.source.ranges import Split, ordinary_positions
+from freshline.source.snapshot import Snapshot
+from freshline.source.summary import Summary
+
+_ORDERED_RANGES = 4096
+# New rows with random keys land all over, so those ranges must be much smaller.
+_SCATTERED_RANGES = 65_536
+_FEWEST_ROWS_A_RANGE = 8
+_MOST_REFINEMENTS = 3
+
+
+def _is_scattered(column: Column) -> bool:
+    return column.type.kind in (Kind.UUID, Kind.TEXT)
+
+
+def _wanted_ranges(column: Column) -> int:
+    return _SCATTERED_RANGES if _is_scattered(column) else _ORDERED_RANGES
+
+
+def most_ranges(column: Column) -> int:
+    """More ranges than this are too many to fetch and store."""
+    return 4 * _wanted_ranges(column)
+
+
+def has_outgrown(summary: Summary) -> bool:
+    """Whether the table is now so much larger that its split should be chosen again."""
+    return summary.rows > 4 * max(summary.tuned_for, 64)
+
+
+def tuned_summary(
+    source: Snapshot, candidates: Sequence[Column], filters: Sequence[RowFilter]
+) -> Summary:
+    """A summary by the first of the candidate columns that spreads the rows well."""
+    tried = []
+    for column in candidates:
+        tried.append(_by_column(source, column, filters))
+        if tried[-1].typical_rows <= max(tried[-1].rows // 64, 256):
+            break
+    if not tried:
+        return source.summarize_whole(filters)
+    best = min(tried, key=lambda summary: summary.typical_rows)
+    return replace(best, tuned_for=best.rows)
+
+
+def _by_column(source: Snapshot, column: Column, filters: Sequence[RowFilter]) -> Summary:
+    wanted = _wanted_ranges(column)
+    low, high = ordinary_positions(column.type.kind)
+    if column.type.kind is not Kind.TEXT:
+        low, high = source.extent(column, filters)
+    bits = (max(0, high - low - 1) // wanted).bit_length()
+    summary = source.summarize(Split(column, bits), filters, most_ranges(column))
+    assert summary, "the width was chosen to give no more ranges than wanted"
+    # A few outliers can stretch the extent until most rows share a range.
+    for _ in range(_MOST_REFINEMENTS):
+        crowding = summary.typical_rows // max(summary.rows // wanted, _FEWEST_ROWS_A_RANGE)
+        if crowding < 16 or summary.bits == 0:
+            break
+        split = Split(column, max(0, summary.bits - crowding.bit_length() + 1))
+        if not (finer := source.summarize(split, filters, most_ranges(column))):
+            break
+        summary = finer
+    while len(summary.ranges) > 256 and summary.typical_rows < _FEWEST_ROWS_A_RANGE:
+        summary = summary.coarsened(summary.bits + 1)
+    return summary

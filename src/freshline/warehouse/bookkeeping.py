@@ -1,0 +1,114 @@
+"""The warehouse table that holds each loaded table's record and range summaries."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import TYPE_CHECKING, NamedTuple
+
+from freshline.columns import INTEGER, TEXT, Column, ColumnType, Kind
+from freshline.errors import FreshlineError
+from freshline.names import BOOKKEEPING_PREFIX, TableName
+from freshline.warehouse.records import TableRecord
+
+if TYPE_CHECKING:
+    from freshline.config import Config
+    from freshline.databases.session import WarehouseSession
+    from freshline.deadline import Deadline
+
+FORMAT_VERSION = 1
+
+_TABLE = TableName(None, f"{BOOKKEEPING_PREFIX}_tables")
+_COLUMNS = (
+    Column("feed_id", ColumnType(Kind.TEXT, 32)),
+    Column("table_name", TEXT),
+    Column("tag", TEXT),
+    Column("format_version", INTEGER),
+    Column("record", TEXT),
+    Column("summary", TEXT),
+)
+
+
+class Feed(NamedTuple):
+    """The rows that one table step owns: a whole table, or those with its tag.
+
+    It is named for the table and not the step, so renaming a step loses nothing.
+    """
+
+    table_name: str
+    tag: str
+
+    @classmethod
+    def of(cls, config: Config, step: str, session: WarehouseSession) -> Feed:
+        name = session.resolve(config.target(step))
+        # Without the default schema, so that a copy of the warehouse under another name is whole.
+        if name.schema == session.resolve(_TABLE).schema:
+            name = TableName(None, name.name)
+        tag = config.tables[step].tag
+        return cls(session.dialect.table(name), json.dumps(tag) if tag else "")
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(json.dumps(self).encode()).hexdigest()[:32]
+
+
+class Bookkeeping:
+    def __init__(self, session: WarehouseSession) -> None:
+        self._session = session
+        self._text = session.dialect.text
+        self._table = session.qualified(_TABLE)
+
+    def exists(self) -> bool:
+        return bool(self._session.locate(_TABLE).columns)
+
+    def prepare(self, schema: str | None, deadline: Deadline) -> None:
+        """Create the bookkeeping and a table's schema, in a transaction of their own."""
+        session = self._session
+        own = session.resolve(_TABLE)
+        session.begin_locked(own, "", deadline)
+        if not (stored := session.locate(_TABLE)).columns:
+            session.create_schema(own.schema or "")
+            columns = [Column(c.name, session.dialect.storable(c.type)) for c in _COLUMNS]
+            session.create_table(stored, columns)
+        if schema:
+            session.create_schema(schema)
+        session.commit()
+
+    def records(self, table_name: str | None = None) -> dict[Feed, TableRecord]:
+        """Every feed's record, or those of one table's feeds."""
+        where = f" where table_name = {self._text(table_name)}" if table_name else ""
+        records = {}
+        for name, tag, version, record in self._session.fetch(
+            f"select table_name, tag, format_version, record from {self._table}{where}"
+        ):
+            if version > FORMAT_VERSION:
+                raise FreshlineError(
+                    f"A newer freshline loaded {name}: its bookkeeping has format {version}.",
+                    remedy="Upgrade freshline on this machine.",
+                )
+            records[Feed(name, tag)] = TableRecord.model_validate_json(record)
+        return records
+
+    def summary(self, feed: Feed) -> str:
+        rows = self._session.fetch(f"select summary from {self._table} where {self._is(feed)}")
+        return str(rows[0][0]) if rows else ""
+
+    def save(self, feed: Feed, record: TableRecord, summary: str | None) -> None:
+        """A `summary` of None keeps the stored one."""
+        values = {"record": self._text(record.model_dump_json()), "format_version": FORMAT_VERSION}
+        if summary is not None:
+            values["summary"] = self._text(summary)
+        sets = ", ".join(f"{name} = {value}" for name, value in values.items())
+        if not self._session.execute(f"update {self._table} set {sets} where {self._is(feed)}"):
+            first = {"feed_id": feed.id, **feed._asdict(), "summary": ""}
+            values = {name: self._text(text) for name, text in first.items()} | values
+            self._session.execute(
+                f"insert into {self._table} ({', '.join(values)})"
+                f" values ({', '.join(map(str, values.values()))})"
+            )
+
+    def forget(self, feed: Feed) -> None:
+        self._session.execute(f"delete from {self._table} where {self._is(feed)}")
+
+    def _is(self, feed: Feed) -> str:
+        return f"feed_id = '{feed.id}'"
