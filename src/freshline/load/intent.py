@@ -1,12 +1,15 @@
 """What a load sets out to do, given the request and how the table stands."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
+from freshline.columns import Column
 from freshline.config import Config
 from freshline.load.plan import Planner, ReadPlan
 from freshline.load.request import LoadRequest
-from freshline.load.standing import Standing
+from freshline.load.schema import Drift, find_drift
+from freshline.load.standing import Standing, origin_digest
 from freshline.load.timeline import Timeline
 from freshline.source.filters import RowFilter
 from freshline.source.snapshot import Origin, Snapshot
@@ -83,6 +86,18 @@ class Intent:
     def filters(self, source: Snapshot, plan: ReadPlan) -> list[RowFilter]:
         """The rows that a plan reads."""
         return [*self.timeline.window(source), *filter(None, [plan.part])]
+
+    def drift(self, source: Snapshot, plan: ReadPlan, wanted: Sequence[Column]) -> Drift:
+        standing, table = self._standing, self._table
+        origin = standing.record.origin if standing.record else ""
+        return find_drift(
+            standing.target,
+            source,
+            wanted,
+            standing.known_types,
+            replacing=plan.is_whole and not self.keeps_rows and not table.tag,
+            redefined=bool(table.sql) and origin not in ("", origin_digest(table, self._origin)),
+        )
 
     def _why_forced(self) -> str:
         return (

@@ -74,8 +74,7 @@ def _changes(
         return ["No range has changed, so nothing would be read."]
     target = standing.target
     wanted, _ = schema.wanted_columns(source, target.dialect, intent.filters(source, plan))
-    replacing = plan.is_whole and not intent.keeps_rows
-    drift = schema.find_drift(target, source, wanted, standing.known_types, replacing=replacing)
+    drift = intent.drift(source, plan, wanted)
     if drift.objections:
         guards.hold(" ".join(drift.objections))
     if plan.summary and standing.table.mode == "full" and not intent.is_range_reload:

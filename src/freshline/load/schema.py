@@ -88,8 +88,12 @@ def find_drift(
     known: Mapping[str, ColumnType],
     *,
     replacing: bool,
+    redefined: bool = False,
 ) -> Drift:
-    """`replacing`: every row of the table is about to be replaced by the source's."""
+    """`replacing`: every row of the table is about to be replaced by the source's.
+
+    `redefined`: the user has rewritten the table's query, and so chosen its new types.
+    """
     drift = Drift()
     for column, original in zip(wanted, source.columns, strict=True):
         name, new = column.name, column.type
@@ -98,12 +102,16 @@ def find_drift(
             drift.changes.append(f"Added column {name} ({new}).")
             continue
         old = stored.type
-        if name in known and _is_coarser(original.type, known[name]):
+        if (
+            name in known
+            and not (replacing and redefined)
+            and _is_coarser(original.type, known[name])
+        ):
             drift.objections.append(
                 f"Column {name} changed from {known[name]} to {original.type} at the source, "
                 "so its loaded values would lose precision."
             )
-        as_asked = replacing and name in source.overrides and new != old
+        as_asked = replacing and new != old and (name in source.overrides or redefined)
         text_cursor = original == source.cursor and old.kind is Kind.TEXT != new.kind
         if as_asked or text_cursor:
             becomes = new
@@ -151,5 +159,5 @@ def _is_coarser(new: ColumnType, old: ColumnType) -> bool:
     if new.kind is Kind.FLOAT is old.kind:
         return (new.size or 64) < (old.size or 64)
     if new.kind is Kind.INTEGER:
-        return old.kind is Kind.FLOAT or (old.kind is Kind.DECIMAL and old.scale != 0)
+        return old.kind is Kind.FLOAT or (old.kind is Kind.DECIMAL and bool(old.scale))
     return new.kind is old.kind and (new.scale or 0) < (old.scale or 0) and new.scale is not None

@@ -131,8 +131,7 @@ class TableLoad:
             return
         if tag and not target.column(tag.name):
             self._start_tagging(tag)
-        replacing = plan.is_whole and not self._intent.keeps_rows and not tag
-        drift = schema.find_drift(target, source, wanted, standing.known_types, replacing=replacing)
+        drift = self._intent.drift(source, plan, wanted)
         if drift.objections and standing.rows:
             self._guards.hold(" ".join(drift.objections))
         drift.apply(target)

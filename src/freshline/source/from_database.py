@@ -52,5 +52,5 @@ class DatabaseOrigin:
             return relation
         raise FreshlineError(
             f"There is no table or view {name} that this login can read in "
-            f"{self._database.access.label}.{suggest(str(name), map(str, existing))}"
+            f"{self._database.access.label}.{suggest(str(name), spelled)}"
         )

@@ -59,11 +59,16 @@ def _by_column(source: Snapshot, column: Column, filters: Sequence[RowFilter]) -
     assert summary, "the width was chosen to give no more ranges than wanted"
     # A few outliers can stretch the extent until most rows share a range.
     for _ in range(_MOST_REFINEMENTS):
-        crowding = summary.typical_rows // max(summary.rows // wanted, _FEWEST_ROWS_A_RANGE)
-        if crowding < 16 or summary.bits == 0:
+        typical = summary.typical_rows
+        crowding = typical // max(summary.rows // wanted, _FEWEST_ROWS_A_RANGE)
+        number = next((n for n, (rows, _) in summary.ranges.items() if rows == typical), None)
+        if crowding < 16 or number is None or column.type.kind is Kind.TEXT:
             break
-        split = Split(column, max(0, summary.bits - crowding.bit_length() + 1))
-        if not (finer := source.summarize(split, filters, most_ranges(column))):
+        low, high = source.extent(
+            column, [*filters, Split(column, summary.bits).span(number, number)]
+        )
+        split = Split(column, ((high - low - 1) // crowding).bit_length())
+        if high - low == 1 or not (finer := source.summarize(split, filters, most_ranges(column))):
             break
         summary = finer
     while len(summary.ranges) > 256 and summary.typical_rows < _FEWEST_ROWS_A_RANGE:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from freshline.columns import MOMENTS, Column, Kind
 from freshline.databases.arrow import is_text
 from freshline.databases.duckdb.dialect import DuckDbDialect, is_nested
+from freshline.databases.duckdb.file import open_connection
 from freshline.databases.session import BATCH_BYTES, UnfitValue
 
 _DIALECT = DuckDbDialect()
@@ -57,7 +58,7 @@ def _with_far_values_spelled(batch: pa.RecordBatch) -> pa.RecordBatch:
         extremes = pc.min_max(values.view(pa.int32() if is_date else pa.int64())).as_py()
         low, high = extremes["min"] or 0, extremes["max"] or 0
         if low // ticks < _FIRST_DAY or high // ticks > _LAST_DAY or max(-low, high) >= 2**63 - 1:
-            with duckdb.connect(config={"TimeZone": "UTC"}) as speller:
+            with open_connection(":memory:") as speller:
                 spelled = speller.from_arrow(pa.table({"v": values})).select(
                     r"regexp_replace(v::varchar, '^(.*) \(BC\)(.*)$', '\1\2 BC')"
                 )

@@ -224,7 +224,7 @@ class PostgresSession(WarehouseSession):
 
     def scratch(self, purpose: str, select: str, indexed: Sequence[str] = ()) -> str:
         name = f"pg_temp.{BOOKKEEPING_PREFIX}_{purpose}"
-        self._run(f"create table {name} on commit drop as {select}")
+        self._run(f"create temp table {name} on commit drop as {select}")
         if indexed:
             self._run(f"analyze {name} ({', '.join(indexed)})")
         return name
