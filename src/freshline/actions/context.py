@@ -89,6 +89,8 @@ class ActionContext:
     memory: Memory
     warehouse: Queries
     host: Host
+    unforced_change: str = ""
+    """The `change` of a plain rerun, which finishes the work that a forced run began."""
 
     @property
     def action(self) -> Action:

@@ -114,6 +114,7 @@ class ActionHost:
             memory=memory,
             warehouse=self.warehouse,
             host=self,
+            unforced_change=_change(name, known.version(name), direct, "" if needed else self.run),
         )
 
 

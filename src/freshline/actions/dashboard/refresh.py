@@ -21,7 +21,7 @@ class Refresh:
 
     def __init__(self, context: ActionContext, subject: str, service: DashboardService) -> None:
         self._context = context
-        self._purpose = [context.change, subject]
+        self._subject = subject
         self._interval = service.poll_interval.total_seconds()
 
     @staticmethod
@@ -31,7 +31,8 @@ class Refresh:
 
     def complete(self, refresher: Refresher | None) -> None:
         record = self._context.memory.get("refresh") or {}
-        if record.get("purpose") != self._purpose:
+        ours = self._context.change in record.get("changes", ())
+        if not ours or record["subject"] != self._subject:
             record = {}
         if record.get("done"):
             self._context.reporter.log("The refresh for this change has already been made.")
@@ -106,4 +107,6 @@ class Refresh:
             self._context.deadline.sleep(pause)
 
     def _record(self, **progress: Any) -> None:
-        self._context.memory.put("refresh", {"purpose": self._purpose, **progress})
+        context = self._context
+        changes = [context.change, context.unforced_change]
+        context.memory.put("refresh", {"changes": changes, "subject": self._subject, **progress})

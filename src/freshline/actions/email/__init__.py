@@ -44,7 +44,7 @@ class Email(Performer):
         return f"Would {self._verb('send', 'write')} {self._summary(len(self._groups), people)}."
 
     def run(self) -> str:
-        ledger = Ledger(self.context.memory, self.context.change)
+        ledger = Ledger(self.context)
         owed = {name: group for name, group in self._groups.items() if ledger.owed(name, group)}
         refused: dict[str, list[Refusal]] = {}
         if owed:

@@ -2,17 +2,17 @@
 
 import uuid
 
-from freshline.actions.context import Memory
+from freshline.actions.context import ActionContext
 from freshline.config.mail import Group
 from freshline.services.mail.message import bare_addresses
 
 
 class Ledger:
-    def __init__(self, memory: Memory, change: str) -> None:
-        self._memory = memory
+    def __init__(self, context: ActionContext) -> None:
+        self._memory = memory = context.memory
         edition = memory.get("edition")
-        if not edition or edition["change"] != change:
-            edition = {"change": change, "id": uuid.uuid4().hex}
+        if not edition or context.change not in edition["changes"]:
+            edition = {"changes": [context.change, context.unforced_change], "id": uuid.uuid4().hex}
             memory.put("edition", edition)
         self._edition: str = edition["id"]
 
