@@ -26,7 +26,7 @@ def read(
     # A batch is counted in rows, so small ones are joined up to the limit in bytes.
     pending: list[pa.RecordBatch] = []
     size = 0
-    reader: pa.RecordBatchReader = cursor.execute(select).to_arrow_reader(8192)
+    reader: pa.RecordBatchReader = cursor.sql(select).to_arrow_reader(8192)
     for piece in reader:
         pending.append(piece)
         size += piece.nbytes

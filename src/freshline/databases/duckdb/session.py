@@ -232,7 +232,7 @@ class DuckDbSession(WarehouseSession):
             reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
             if len(statements) != 1 or statements[0].type not in reading:
                 raise FreshlineError("Only a single query that reads is allowed here.")
-            reader: pa.RecordBatchReader = self._cursor.execute(sql).to_arrow_reader(16_384)
+            reader: pa.RecordBatchReader = self._cursor.sql(sql).to_arrow_reader(16_384)
             with reader:
                 yield reader
 
