@@ -109,6 +109,39 @@ MIGRATIONS = (
     );
     create index freshline_exports_by_step on freshline_exports (step, kept_at);
 
+    create table freshline_users (
+        name text primary key,
+        role text not null,
+        password_hash text not null,
+        created_at {timestamp} not null,
+        signed_in_at {timestamp}
+    );
+
+    create table freshline_sessions (
+        digest text primary key,
+        user_name text not null,
+        valid_until {timestamp} not null
+    );
+
+    create table freshline_tokens (
+        name text primary key,
+        role text not null,
+        digest text not null unique,
+        created_by text not null,
+        created_at {timestamp} not null,
+        used_at {timestamp}
+    );
+
+    create table freshline_audit (
+        id text primary key,
+        done_at {timestamp} not null,
+        user_name text not null,
+        address text not null,
+        message text not null,
+        run text
+    );
+    create index freshline_audit_by_time on freshline_audit (done_at);
+
     create table freshline_sizes (
         measured_at {timestamp} primary key,
         bytes bigint not null
