@@ -2,18 +2,18 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from freshline.config.values import Settings
 
 
-def _not_blank(value: str) -> str:
-    if not value.strip():
+def _not_blank(value: Any) -> Any:
+    if value is None or not str(value).strip():
         raise ValueError("A filter cannot be blank, since a dashboard would then show everything.")
     return value
 
 
-Filters = dict[str, Annotated[str, AfterValidator(_not_blank)]]
+Filters = dict[str, Annotated[str, BeforeValidator(_not_blank)]]
 
 
 class ExportChoice(Settings):

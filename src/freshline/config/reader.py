@@ -117,7 +117,7 @@ class _Document:
                 self.problems.append(self._at((*keys, key), f"'{key}' is set twice."))
             own[key] = value
         # A setting left blank, such as `tables:` with nothing below it, takes its default.
-        blank_is_unset = "json" not in keys and len(keys) != 1
+        blank_is_unset = "json" not in keys and len(keys) != 1 and keys[-1:] != ("filters",)
         return {k: v for k, v in (merged | own).items() if v is not None or not blank_is_unset}
 
     def _scalar(self, node: ScalarNode, keys: _Keys) -> Any:
