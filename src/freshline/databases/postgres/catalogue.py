@@ -42,10 +42,13 @@ _RELATION = f"""
                  where a.attrelid = c.oid and a.attnum > 0
                    and (t.typtype = 'c' or t.typname like 'reg%%' or a.attgenerated = 'v')),
            md5(concat(
-               pg_postmaster_start_time(), c.oid,
+               pg_postmaster_start_time(),
                array(select (attnum, attname)::text from pg_attribute
                      where attrelid = c.oid order by attnum),
-               array(select enumlabel from pg_enum order by oid)))
+               array(select enumlabel from pg_enum where exists (
+                         select from pg_attribute a join pg_type t on t.oid = a.atttypid
+                         where attrelid = c.oid and t.typnamespace <> 'pg_catalog'::regnamespace)
+                     order by oid)))
     from pg_class c where c.oid = to_regclass(%s) and c.relkind in ('r', 'm', 'p', 'v', 'f')
 """
 _TABLES = f"""
@@ -81,17 +84,12 @@ class Catalogue:
         return [Column(field[0], self._types[field[1:]]) for field in fields]
 
     def relation(self, sql: str) -> Relation | None:
-        if self._connection.info.server_version < 140_000:
-            row = self._connection.execute(
-                f"select {_PRIMARY_KEY} from pg_class c where c.oid = to_regclass(%s)", [sql]
-            ).fetchone()
-            return Relation(sql, tuple(row[0])) if row else None
         if not (row := self._connection.execute(_RELATION, [sql]).fetchone()):
             return None
         key, versioned, epoch = row
         if not versioned:
             return Relation(sql, tuple(key or ()))
-        version = "hash_record_extended(row(xmin, ctid, tableoid), 0)"
+        version = "hashtidextended(ctid, xmin::text::bigint | (tableoid::bigint << 32))"
         return Relation(sql, tuple(key or ()), version, epoch)
 
     def entries(self) -> list[CatalogueEntry]:
