@@ -2,6 +2,9 @@
 
 from pydantic import Field
 
+from freshline.config.addresses import Addresses
+from freshline.config.alerts import SecretUrl, Webhook
+from freshline.config.schedule import Schedule
 from freshline.config.values import OneOrMore, Secret, Settings
 
 ALL_TABLES = "all-tables"
@@ -20,7 +23,20 @@ class Job(Settings):
     run: OneOrMore[str] = Field(
         description="Tables and actions in order of priority; `all-tables` is every table."
     )
+    schedule: Schedule | None = Field(None, description="When it starts by itself.")
+    enabled: bool = Field(True, description="If false, the job runs only when asked.")
     full: bool = Field(False, description="Force a full load of the job's tables.")
     credentials: dict[str, Login] = Field(
         default_factory=dict, description="Logins that replace a source's own for this job."
+    )
+    run_as: str | None = Field(
+        None, description="The operating-system user for its commands and its exported task."
+    )
+    worker: str | None = Field(
+        None, description="Run on a worker with this label, unless an action names another."
+    )
+    alert: Addresses = Field((), description="Mail addresses that get this job's alerts.")
+    webhook: OneOrMore[Webhook] = Field((), description="Webhooks that get this job's alerts.")
+    heartbeat: SecretUrl | None = Field(
+        None, description="A URL that is fetched after each unattended run that succeeds."
     )

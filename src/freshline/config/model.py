@@ -10,10 +10,12 @@ from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from freshline.config import references
 from freshline.config.actions import Action
+from freshline.config.alerts import Alerts, alert_service
 from freshline.config.excel import SharePointService
 from freshline.config.jobs import ALL_TABLES, Job
 from freshline.config.mail import GraphMailService, OutboxService, SmtpService
 from freshline.config.powerbi import PowerBiService
+from freshline.config.schedule import WorkerSettings
 from freshline.config.tableau import TableauService
 from freshline.config.tables import Table
 from freshline.config.urls import Url
@@ -85,6 +87,8 @@ class Config(Settings):
     tables: dict[str, Table] = Field(default_factory=dict, description="Warehouse tables.")
     actions: dict[str, Action] = Field(default_factory=dict, description="Work that follows them.")
     jobs: dict[str, Job] = Field(default_factory=dict, description="Steps that run together.")
+    alerts: Alerts = Field(default_factory=Alerts, description="Who hears of trouble in any job.")
+    workers: WorkerSettings = Field(default_factory=WorkerSettings, description="How workers run.")
 
     _folder: Path = PrivateAttr()
     _needs: dict[str, tuple[str, ...]] = PrivateAttr()
@@ -131,5 +135,6 @@ class Config(Settings):
             raise Misplaced("The state database is SQLite or PostgreSQL.", "state")
         self._folder = project_folder(info)
         references.check_names(self)
+        alert_service(self)
         self._needs = references.resolve_needs(self)
         return self

@@ -1,0 +1,169 @@
+"""Settings of a job's schedule, and of the workers that follow it."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from freshline.config.values import Duration, Misplaced, OneOrMore, Settings, ZoneName
+
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAY_GROUPS = {"weekdays": "mon-fri", "weekends": "sat-sun"}
+_CLOCK = r"\s*([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)\s*"
+_DAY = timedelta(days=1)
+_LONGEST_INTERVAL = timedelta(days=366)
+
+
+def _cron(expression: str) -> str:
+    from cronsim import CronSim, CronSimError
+
+    example = 'Write minute, hour, day, month and weekday, like "0 6 * * 1-5".'
+    if len(expression.split()) != 5:
+        raise ValueError(f"'{expression}' does not have five fields. {example}")
+    try:
+        next(CronSim(expression, datetime(2001, 1, 1, tzinfo=UTC)))
+    except CronSimError as error:
+        raise ValueError(f"{error} in '{expression}'. {example}") from None
+    except StopIteration:
+        raise ValueError(f"'{expression}' never comes round.") from None
+    return " ".join(expression.split())
+
+
+def _hours(text: str) -> tuple[timedelta, timedelta]:
+    match = re.fullmatch(f"{_CLOCK}-{_CLOCK}", text)
+    if not match or match[1] == "24":
+        raise ValueError(f"'{text}' is not a stretch of the day. Write it like \"04:00-07:00\".")
+    opens, closes = (timedelta(hours=int(match[n]), minutes=int(match[n + 1])) for n in (1, 3))
+    if opens == closes:
+        raise ValueError('This ends as it begins. For the whole day, write "00:00-24:00".')
+    return opens, closes if closes > opens else closes + _DAY
+
+
+def _between(text: str) -> str:
+    _hours(text)
+    return text
+
+
+def _weekday(name: str) -> int:
+    for number, day in enumerate(WEEKDAYS):
+        if len(name) >= 3 and day.startswith(name):
+            return number
+    raise ValueError(f"'{name}' is not a day. Write mon, mon-fri, weekdays or weekends.")
+
+
+def _weekdays(text: str) -> set[int]:
+    numbers: set[int] = set()
+    for part in map(str.strip, text.lower().split(",")):
+        start, _, end = _DAY_GROUPS.get(part, part).partition("-")
+        first, last = _weekday(start.strip()), _weekday((end or start).strip())
+        numbers |= {(first + n) % 7 for n in range((last - first) % 7 + 1)}
+    return numbers
+
+
+def _days(text: str) -> str:
+    _weekdays(text)
+    return text
+
+
+def _date(value: Any) -> date:
+    try:
+        day = date.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError(f"'{value}' is not a date. Write it like 2027-03-01.") from None
+    if not 1970 <= day.year < 3000:
+        raise ValueError(f"The year {day.year} is out of range.")
+    return day
+
+
+def _excluded(text: str) -> str:
+    yearly = re.fullmatch(r"\d\d-\d\d", text)
+    try:
+        day = _date(f"2000-{text}" if yearly else text)
+    except ValueError:
+        raise ValueError(
+            f"'{text}' is not a date. Write 2027-12-25, or 12-25 for every year."
+        ) from None
+    return text if yearly else day.isoformat()
+
+
+class Schedule(Settings):
+    """When a job starts."""
+
+    cron: Annotated[str, AfterValidator(_cron)] | None = Field(
+        None, description="Minute, hour, day, month and weekday, as in `0 6 * * 1-5`."
+    )
+    every: Duration | None = Field(None, description="The time between starts, from `1s` up.")
+    between: Annotated[str, AfterValidator(_between)] | None = Field(
+        None,
+        description="With `every`, the hours in which to try, as in `04:00-07:00`. "
+        "Both ends count, and it may cross midnight.",
+    )
+    until_done: bool = Field(
+        True, description="With `between`, skip the later slots once the day's data is in."
+    )
+    days: OneOrMore[Annotated[str, AfterValidator(_days)]] = Field(
+        (), description="Only on these days, as in `[mon, thu]`, `mon-fri` or `weekends`."
+    )
+    excluded: OneOrMore[Annotated[str, AfterValidator(_excluded)]] = Field(
+        (), alias="except", description="Not on these dates: `2027-12-25`, or `12-25` every year."
+    )
+    start: Annotated[date, BeforeValidator(_date)] | None = Field(
+        None, description="Not before this date."
+    )
+    timezone: ZoneName | None = Field(None, description="Overrides the top-level `timezone`.")
+    catch_up: bool = Field(
+        True, description="After an outage or a pause, run once for the slots that were missed."
+    )
+
+    @property
+    def hours(self) -> tuple[timedelta, timedelta] | None:
+        """When the window opens and closes, counted from the midnight before it opens."""
+        return _hours(self.between) if self.between else None
+
+    @property
+    def weekdays(self) -> frozenset[int]:
+        """Monday is 0."""
+        return frozenset(_weekdays(",".join(self.days)) if self.days else range(7))
+
+    @property
+    def stops_when_done(self) -> bool:
+        return bool(self.between) and self.until_done
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if (self.cron is None) == (self.every is None):
+            raise ValueError("A schedule has either cron or every.")
+        if self.every and (self.every.microseconds or self.every > _LONGEST_INTERVAL):
+            raise Misplaced("This must be whole seconds, from 1s to 366d.", "every")
+        if self.between and not self.every:
+            raise Misplaced("between goes with every, as in every: 30m.", "between")
+        if self.between and self.every and self.every > _DAY:
+            raise Misplaced("With between, this can be at most 1d.", "every")
+        return self
+
+
+class WorkerSettings(Settings):
+    """How workers share and watch runs."""
+
+    concurrency: int = Field(4, ge=1, le=64, description="How many runs a worker does at once.")
+    check_in: Duration = Field(
+        timedelta(seconds=5), description="How often a worker records that it is alive."
+    )
+    takeover_after: Duration = Field(
+        timedelta(seconds=45), description="How long a worker may be silent before losing its runs."
+    )
+    kill_after: Duration = Field(
+        timedelta(seconds=20),
+        description="How long a run may ignore a cancel or a time limit before it is killed.",
+    )
+    drain: Duration = Field(
+        timedelta(minutes=10),
+        description="How long a stopping worker lets its runs go on before it hands them back.",
+    )
+
+    @model_validator(mode="after")
+    def _allows_for_delays(self) -> Self:
+        if self.takeover_after < 3 * self.check_in:
+            raise ValueError("takeover_after must be at least three times check_in.")
+        return self
