@@ -96,6 +96,12 @@ class ActionContext:
     def action(self) -> Action:
         return self.config.actions[self.name]
 
+    @property
+    def tables_exist(self) -> bool:
+        """Whether the tables that the action needs have been loaded, so `plan` can query them."""
+        needs = self.config.needs[self.name]
+        return all(need in self.tables for need in needs if need in self.config.tables)
+
     def service(self, of_type: type[T]) -> T:
         """The settings of the action's service."""
         service = self.config.services[self.config.service_name(self.name) or ""]

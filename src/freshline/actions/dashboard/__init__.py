@@ -62,6 +62,8 @@ class Dashboard(Performer):
     def plan(self) -> str:
         subject = self.subject()
         self.find_views()
+        for check in self._work.verify if self.context.tables_exist else ():
+            verify.warehouse_value(self.context, check.sql)
         for saved in self._work.exports:
             self.find_export(_with_format(saved))
         steps = [f"{'refresh' if self.refresher() else 'read'} the {subject}"]

@@ -25,7 +25,7 @@ class Mismatch(FreshlineError):
 
 def compare(context: ActionContext, check: Verify, rows: Sequence[Mapping[str, Any]]) -> str:
     """The value that both agree on, as text."""
-    expected = _warehouse_value(context, check.sql)
+    expected = warehouse_value(context, check.sql)
     agrees, shown = judge(check, expected, rows, context.now().tzinfo)
     if not agrees:
         if isinstance(expected, datetime):
@@ -69,7 +69,7 @@ def judge(
     return (text.title() if isinstance(expected, bool) else text) == str(expected), text
 
 
-def _warehouse_value(context: ActionContext, sql: str) -> Any:
+def warehouse_value(context: ActionContext, sql: str) -> Any:
     values: list[Any] = []
     with context.warehouse.query(sql, context.deadline) as reader:
         for batch in reader:

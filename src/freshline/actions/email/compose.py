@@ -38,6 +38,8 @@ class Composer:
                 request = self._for_group(part, group)
                 if not self._is_table(request):
                     self._maker(request).check_export(request)
+            for table in self._settings.tables if self._context.tables_exist else ():
+                self._grid(table, group)
 
     def mail(self, name: str, group: Group) -> Mail:
         settings = self._settings
@@ -59,8 +61,7 @@ class Composer:
             tables = [grids.overview(self._context)]
         text, html = render(
             subject=subject,
-            as_of=self._as_of(),
-            filters=group.filters,
+            facts=[*self._as_of(), *(": ".join(pair) for pair in group.filters.items())],
             paragraphs=re.split(r"\n\s*\n", redact(fill(settings.text, self._now, name)).strip()),
             pictures=pictures,
             grids=tables,
@@ -79,10 +80,19 @@ class Composer:
             date=self._now,
         )
 
-    def _as_of(self) -> datetime | None:
-        """When the least current of the tables last agreed with its source."""
-        times = [record.loaded_at for record in self._context.tables.values()]
-        return min(times).astimezone(self._now.tzinfo) if times else None
+    def _as_of(self) -> list[str]:
+        """When the tables last agreed with their sources. One of an earlier day is named."""
+        zone = self._now.tzinfo
+        times = {name: t.loaded_at.astimezone(zone) for name, t in self._context.tables.items()}
+        if not times:
+            return []
+        last_day = max(times.values()).date()
+        time = min(time for time in times.values() if time.date() == last_day)
+        facts = [f"Data as of {_day(time)}, {time:%H:%M %Z}"]
+        oldest = min(times, key=times.__getitem__)
+        if times[oldest].date() < last_day:
+            facts.append(f"Oldest table: {oldest}, as of {_day(times[oldest])}")
+        return facts
 
     def _grid(self, table: MailTable, group: Group) -> grids.Grid:
         sql = table.sql or self._select_all(table.of or "")
@@ -139,3 +149,7 @@ class Composer:
 
 def _filters(part: MailPart, group: Group) -> dict[str, str]:
     return group.filters if part.filtered else {}
+
+
+def _day(time: datetime) -> str:
+    return f"{time:%a} {time.day} {time:%b %Y}"

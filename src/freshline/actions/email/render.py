@@ -1,8 +1,7 @@
 """A mail's HTML and its plain text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 import jinja2
 
@@ -37,16 +36,13 @@ class Picture:
 def render(
     *,
     subject: str,
-    as_of: datetime | None,
-    filters: Mapping[str, str],
+    facts: Sequence[str],
     paragraphs: Sequence[str],
     pictures: Sequence[Picture],
     grids: Sequence[Grid],
     attached: Sequence[str],
 ) -> tuple[str, str]:
     """The plain text and the HTML."""
-    facts = [f"Data as of {as_of:%a} {as_of.day} {as_of:%b %Y, %H:%M %Z}"] if as_of else []
-    facts += [f"{field}: {value}" for field, value in filters.items()]
     paragraphs = [paragraph for paragraph in paragraphs if paragraph]
     attachments = f"Attached: {', '.join(attached)}" if attached else ""
     html = _templates.get_template("mail.html").render(

@@ -8,6 +8,7 @@ from typing import Any
 import tableauserverclient as tsc
 
 from freshline.deadline import Deadline
+from freshline.errors import PassingError
 from freshline.reporting import Reporter
 from freshline.secrets import redact
 from freshline.services.remote_jobs import JobFailed, JobLost
@@ -42,7 +43,11 @@ class TableauJobs:
 
     def mark(self) -> Any:
         since = f"{datetime.now(UTC) - _CLOCK_SLACK:%Y-%m-%dT%H:%M:%SZ}"
-        jobs = self._list("createdAt", "gte", since)
+        try:
+            jobs = self._list("createdAt", "gte", since)
+        except PassingError:
+            # The refresh can go ahead without: at worst it is made twice.
+            jobs = None
         return None if jobs is None else {"since": since, "jobs": [job.id for job in jobs]}
 
     def start(self, mark: Any) -> str | None:

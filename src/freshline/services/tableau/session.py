@@ -20,7 +20,7 @@ from freshline.config.tableau import TableauService
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, PassingError
 from freshline.services.http import Unanswered
-from freshline.services.tableau.transport import Refused, TableauHttp, current_deadline
+from freshline.services.tableau.transport import Refused, TableauHttp, current_deadline, not_tableau
 
 T = TypeVar("T")
 
@@ -87,7 +87,7 @@ class Session:
                 # Falls out of step with another process that signs in with the same token.
                 deadline.sleep(random.random() * renewal / 2)
         except (ParseError, TableauError) as error:
-            raise self._not_tableau() from error
+            raise not_tableau(self._service.url) from error
         raise PassingError(
             "Tableau keeps ending the session.",
             remedy="If another program uses this access token, give each a token of its own. "
@@ -128,9 +128,9 @@ class Session:
         try:
             info = self._server.server_info.get()
         except Refused as refusal:
-            raise self._not_tableau() from refusal
+            raise not_tableau(self._service.url) from refusal
         if not info or not info.rest_api_version[:1].isdecimal():
-            raise self._not_tableau()
+            raise not_tableau(self._service.url)
         self._server.version = info.rest_api_version
         require_api(self._server, _OLDEST_API, "freshline")
 
@@ -162,12 +162,6 @@ class Session:
         if self._service.password:
             return "Check site, user and password. With multi-factor sign-in, use a token."
         return "Check site, user and the app's secret, that it is enabled, and this clock."
-
-    def _not_tableau(self) -> FreshlineError:
-        return FreshlineError(
-            f"{self._service.url} did not answer as Tableau's REST API does.",
-            remedy="Give the server's address alone, and check any proxy on the way.",
-        )
 
 
 def require_api(server: tsc.Server, version: str, feature: str) -> None:

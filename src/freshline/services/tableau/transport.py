@@ -63,6 +63,8 @@ class _Adapter(BaseAdapter):
         )
         if reply.is_client_error:
             raise Refused(reply.status_code, _error_in(reply)[0], self._http.describe(reply))
+        if reply.is_success and reply.content and "html" in reply.headers.get("Content-Type", ""):
+            raise not_tableau(reply.url.host)
         response = requests.Response()
         response.status_code = reply.status_code
         response.headers.update(reply.headers)
@@ -73,6 +75,13 @@ class _Adapter(BaseAdapter):
 
     def close(self) -> None:
         pass
+
+
+def not_tableau(place: str) -> FreshlineError:
+    return FreshlineError(
+        f"{place} did not answer as Tableau's REST API does.",
+        remedy="Give the server's address alone, and check any proxy on the way.",
+    )
 
 
 def _error_in(response: httpx.Response) -> tuple[str, str]:
