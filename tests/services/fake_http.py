@@ -16,6 +16,7 @@ class Request:
     raw_query: str
     headers: Message
     body: bytes
+    reply: "Reply | None" = None
 
     @property
     def query(self):
@@ -89,8 +90,10 @@ class FakeServer:
                     fault.times -= 1
                     if fault.carried_out:
                         self._dispatch(request)
-                    return fault.reply
-            return self._dispatch(request)
+                    request.reply = fault.reply
+                    return request.reply
+            request.reply = self._dispatch(request)
+            return request.reply
 
     def _dispatch(self, request):
         for method, pattern, handler in self._routes:

@@ -1,0 +1,95 @@
+import gzip
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
+
+import pytest
+
+from freshline.config.entra import EntraApp
+from freshline.config.remote import Remote
+from freshline.deadline import Deadline
+from freshline.errors import FreshlineError, PassingError, Stopped
+from freshline.services import http
+from freshline.services.entra import entra_tokens
+from freshline.services.http import Http, Unanswered, retry_after
+from tests.servers import free_port
+from tests.services.fake_entra import FakeEntra
+from tests.services.fake_http import HANG_UP, Reply
+
+
+@pytest.fixture
+def fake():
+    with FakeEntra() as server:
+        yield server
+
+
+def get(url, deadline=None, **settings):
+    with Http("The service", Remote(**settings)) as client:
+        return client.request("GET", f"{url}/file?key=hidden", deadline or Deadline(60))
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind"),
+    [
+        (Reply(503), PassingError),
+        (Reply(502), Unanswered),
+        (HANG_UP, Unanswered),
+        (Reply(429, b"", {"Retry-After": 0}), FreshlineError),
+        (Reply(429, b"", {"Retry-After": 61}), FreshlineError),
+    ],
+)
+def test_faults_are_sorted_and_hide_the_url(fake, reply, kind):
+    fake.fail("GET", "", reply, times=99)
+    with pytest.raises(FreshlineError) as caught:
+        get(fake.url)
+    assert caught.type is kind and "hidden" not in str(caught.value)
+
+
+def test_a_refused_connection_passes_and_was_not_acted_on():
+    with pytest.raises(PassingError) as caught:
+        get(f"http://127.0.0.1:{free_port()}")
+    assert caught.type is PassingError
+
+
+def test_a_silent_service_times_out_or_is_cancelled(fake):
+    deadline, released = Deadline(), threading.Event()
+
+    def stall(request):
+        deadline.cancel()
+        released.wait()
+        return HANG_UP
+
+    fake.route("GET", "/file", stall)
+    try:
+        with pytest.raises(Stopped):
+            get(fake.url, deadline)
+        with pytest.raises(PassingError, match=r"request_timeout|timed out"):
+            get(fake.url, request_timeout="0.2s")
+    finally:
+        released.set()
+
+
+def test_size_limit_applies_to_the_unpacked_answer(fake, monkeypatch):
+    reply = Reply(200, gzip.compress(bytes(5000)), {"Content-Encoding": "gzip"})
+    fake.fail("GET", "", reply, times=2)
+    assert get(fake.url).content == bytes(5000)
+    monkeypatch.setattr(http, "MAX_REPLY_BYTES", 4999)
+    with pytest.raises(FreshlineError, match="answer is over"):
+        get(fake.url)
+
+
+def test_retry_after_as_a_date():
+    assert 60 < retry_after({"Retry-After": formatdate(time.time() + 120, usegmt=True)}) <= 120
+    assert retry_after({"Retry-After": "soon"}) is None
+
+
+def test_threads_share_a_token_and_its_renewal(fake):
+    app = EntraApp(**fake.login)
+    with Http("The service", app) as client, ThreadPoolExecutor(8) as pool:
+        source = entra_tokens(client, app, "scope/.default")
+        [first] = set(pool.map(lambda _: source.token(Deadline()), range(8)))
+        [second] = set(pool.map(lambda _: source.token(Deadline(), rejected=first), range(8)))
+        assert len(fake.requests) == 2
+        fake.expires_in = 0
+        assert source.token(Deadline(), rejected=second) != source.token(Deadline())
