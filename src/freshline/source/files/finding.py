@@ -1,0 +1,109 @@
+"""Which files a table names, what they hold, and whether they changed."""
+
+import contextlib
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from pathlib import Path
+
+from freshline.config.tables import Table
+from freshline.errors import FreshlineError, PassingError, Waiting
+
+
+class Format(Enum):
+    EMPTY = "an empty file"
+    TEXT = "a text file"
+    GZIP = "a gzipped text file"
+    WORKBOOK = "a workbook"
+    PARQUET = "a Parquet file"
+
+
+_SIGNATURES = {
+    b"PAR1": Format.PARQUET,
+    b"PK\x03\x04": Format.WORKBOOK,
+    b"\xd0\xcf\x11\xe0": Format.WORKBOOK,
+    b"\x1f\x8b": Format.GZIP,
+}
+# Not .xls: many systems export tab-separated text under that name.
+_SUFFIXES = {
+    ".parquet": Format.PARQUET,
+    ".xlsx": Format.WORKBOOK,
+    ".xlsm": Format.WORKBOOK,
+    ".xlsb": Format.WORKBOOK,
+    ".ods": Format.WORKBOOK,
+}
+
+
+def find_files(table: Table) -> list[Path]:
+    """The table's files in order of name. Raises `Waiting` if there are none."""
+    assert table.file
+    if table.file.is_file():
+        return [table.file]
+    if table.file.is_dir():
+        raise FreshlineError(
+            f"{table.file} is a folder.",
+            remedy=f"Name a file, or several with a glob such as {table.file.name}/*.csv",
+        )
+    # Folders that exist are taken literally, whatever characters their names hold.
+    root = next((folder for folder in table.file.parents if folder.is_dir()), Path())
+    pattern = str(table.file.relative_to(root))
+    if found := _matching(root, pattern) or _matching(root, pattern.replace("[", "[[]")):
+        return found
+    raise Waiting(
+        f"No file matches {table.file}."
+        if re.search(r"[*?]", pattern)
+        else f"The file {table.file} is not there.",
+        remedy="It is loaded by the first run after it arrives.",
+    )
+
+
+def _matching(root: Path, pattern: str) -> list[Path]:
+    any_case = re.sub(
+        r"\.[A-Za-z.]+$",
+        lambda suffix: "".join(f"[{c.lower()}{c.upper()}]" for c in suffix[0]),
+        pattern,
+    )
+    # Unlike Path.glob, this leaves out hidden files, such as LibreOffice's locks.
+    names = glob.glob(any_case, root_dir=root, recursive=True)  # noqa: PTH207
+    paths = {root / name for name in names}
+    return sorted(path for path in paths if path.is_file() and not path.name.startswith("~$"))
+
+
+def labels(paths: Sequence[Path]) -> list[str]:
+    """What messages call each file: its name, and any folders that tell it from the others."""
+    folder = os.path.commonpath([path.parent for path in paths])
+    return [path.relative_to(folder).as_posix() for path in paths]
+
+
+def digest(path: Path) -> str:
+    """A digest of the file's content."""
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def format_of(path: Path) -> Format:
+    """What the file holds, by its first bytes."""
+    with reading(path), path.open("rb") as file:
+        start = file.read(5)
+    if not start:
+        return Format.EMPTY
+    for signature, kind in _SIGNATURES.items():
+        # A header may begin with the letters PAR1; in Parquet no letter or separator follows.
+        if start.startswith(signature) and not re.match(rb"PAR1[ -~\t\r\n]", start):
+            return kind
+    return _SUFFIXES.get(path.suffix.lower(), Format.TEXT)
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report the system's errors. A file that is locked or being replaced is tried again."""
+    try:
+        yield
+    except OSError as error:
+        raise PassingError(
+            f"{path} cannot be read: {error.strerror or error}.",
+            remedy="Check that this account may read it and that no program holds it locked.",
+        ) from error

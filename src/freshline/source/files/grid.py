@@ -1,0 +1,152 @@
+"""The shape that CSV files and sheets share: a header, then rows of cells."""
+
+import re
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from freshline.errors import FreshlineError
+from freshline.source.files.names import folded
+
+HEAD_ROWS = 200
+"""How far down a header is looked for."""
+
+_VALUE = re.compile(r"[-+(]?[$€£¥]?\d[\d\s.,:/T-]*[$€£%)Z]?")
+_FRACTION = re.compile(r"-?\d+[.,]\d+")
+_TOTAL = re.compile(
+    r"(grand |sub ?)?totals?( général| general| geral)?|sum|summe|gesamt(summe|ergebnis)?"
+    r"|totaal|totale|totalt|summa|suma|итого|合計|合计",
+    re.IGNORECASE,
+)
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of some rows, as text."""
+
+    text: pa.Array
+    stored: pa.Array | None = None
+    """True where a workbook stores a number or date, whose text is then in the plain spelling."""
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def __getitem__(self, rows: slice) -> "Cells":
+        return Cells(self.text[rows], None if self.stored is None else self.stored[rows])
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some consecutive rows."""
+
+    columns: list[Cells]
+    place: Callable[[int], str]
+    """Where a row is in the file, as in 'line 12'."""
+    errors: dict[int, int] = field(default_factory=dict)
+    """For each column with an Excel error cell, the first row that has one."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: list[str]
+    blocks: Generator[Block, None, None]
+    describe: Callable[[], str]
+    """How it was read. The encoding is known only once the blocks have been."""
+    comma_separated: bool = False
+
+
+def filled(row: Row) -> list[str]:
+    return [cell.strip() for cell in row if cell.strip()]
+
+
+def looks_like_data(row: Row) -> bool:
+    """Whether a row cannot be a header. Years and dates may head the later columns."""
+    cells = filled(row)
+    starts_with_value = bool(row and _VALUE.fullmatch(row[0].strip()))
+    return starts_with_value or any(_FRACTION.fullmatch(cell) for cell in cells)
+
+
+def recognised(row: Row, expected: frozenset[str]) -> int:
+    """How many of the expected names a row holds."""
+    return len(expected.intersection(map(folded, filled(row))))
+
+
+def find_header(rows: Sequence[Row], expected: frozenset[str]) -> int | None:
+    """The index of the row of column names, below any titles. None if all rows are blank."""
+    counts = [len(filled(row)) for row in rows]
+    used = [index for index, count in enumerate(counts) if count]
+    if not used:
+        return None
+    best = max(used, key=lambda index: recognised(rows[index], expected))
+    if recognised(rows[best], expected) >= max(2, len(expected) / 2):
+        return best
+    widest = max(counts)
+    for index in used:
+        above = [earlier for earlier in used if earlier < index]
+        is_title = _is_title(rows[index], widest)
+        set_apart = counts[index] < widest and _header_follows_gap(rows, counts, index)
+        if not (is_title or set_apart):
+            # With data right below it, what seemed a title is a header that lacks some names.
+            if above and looks_like_data(rows[index]) and above[-1] == index - 1:
+                return above[-1]
+            return index
+    return used[0]
+
+
+def _is_title(row: Row, widest: int) -> bool:
+    cells = filled(row)
+    if widest == 1:
+        return False
+    if cells[0].endswith(":") and len(cells) <= 2 and not cells[-1].endswith(":"):
+        return True
+    if cells[0].startswith("#") and len(row) < widest:
+        return True
+    if len(cells) == 1:
+        return widest > 2 or bool(row[0].strip())
+    return len(cells) * 2 <= widest and (len(row) >= widest or _has_value(row))
+
+
+def _has_value(row: Row) -> bool:
+    return any(_VALUE.fullmatch(cell) for cell in filled(row))
+
+
+def _header_follows_gap(rows: Sequence[Row], counts: list[int], index: int) -> bool:
+    """Whether narrow rows from here on end at a blank row, with a wider row of names below."""
+    gap = next((i for i in range(index, len(rows)) if not counts[i]), len(rows))
+    below = next((i for i in range(gap, len(rows)) if counts[i]), None)
+    if below is None or _has_value(rows[below]):
+        return False
+    block = rows[index:gap]
+    return all(len(row) < counts[below] or not filled(row[counts[below] - 1 :]) for row in block)
+
+
+def refuse_missing_header(row: Row, number: int, place: str, expected: frozenset[str]) -> None:
+    if looks_like_data(row) and not recognised(row, expected):
+        raise FreshlineError(
+            f"{place} looks like data, not column names: {shown(', '.join(row))}.",
+            remedy=f"Set header_row: {number} if these are the names, "
+            "or header_row: 0 if the file has none.",
+        )
+
+
+def is_total(row: Row) -> bool:
+    """Whether a last row is a label such as Total and then only figures."""
+    label, *figures = filled(row) or [""]
+    is_label = _TOTAL.fullmatch(label.rstrip(": "))
+    return bool(is_label and figures and all(_VALUE.fullmatch(cell) for cell in figures))
+
+
+def total_refusal(row: Row, place: str) -> FreshlineError:
+    return FreshlineError(
+        f"{place} looks like a row of totals: {shown(', '.join(filled(row)))}. "
+        "Loading it would count everything twice.",
+        remedy="Set footer_rows: 1 to leave it out, or footer_rows: 0 to load it.",
+    )
+
+
+def shown(value: str) -> str:
+    """A value as a message quotes it."""
+    return repr(value if len(value) <= 80 else value[:77] + "...")

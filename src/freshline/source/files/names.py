@@ -1,0 +1,66 @@
+"""Column names: matching headers to the names that the table already has."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+from freshline.columns import ColumnType
+from freshline.config.tables import Table
+
+
+def folded(name: str) -> str:
+    """What is left of a name when letter case and spaces are disregarded."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name).casefold()) or name
+
+
+class Names:
+    """Gives the headers of all of a table's files one spelling."""
+
+    def __init__(self, table: Table, known: Mapping[str, ColumnType]) -> None:
+        cursor = [table.cursor] if table.cursor else []
+        configured = [*table.key, *cursor, *table.chosen_columns, *table.column_types]
+        self._spellings = list(dict.fromkeys([*known, *configured, *table.exclude]))
+        self._chosen = {folded(name) for name in table.chosen_columns}
+        self._excluded = set(table.exclude)
+        self._needed = {folded(name) for name in configured}
+        self._condition = folded(table.where or "")
+
+    @property
+    def expected(self) -> frozenset[str]:
+        """The folded names by which a header can be recognised."""
+        return frozenset(map(folded, self._spellings))
+
+    def of(self, header: Sequence[str]) -> list[str]:
+        """A distinct name for each cell of a header. A blank one is named for its position."""
+        written = [
+            re.sub(r"\s*[\r\n]\s*", " ", cell.strip()) or f"column_{position}"
+            for position, cell in enumerate(header, 1)
+        ]
+        names = _distinct(written)
+        exact = set(names).intersection(self._spellings)
+        free = {folded(name): name for name in reversed(self._spellings) if name not in exact}
+        names = [name if name in exact else free.pop(folded(name), name) for name in names]
+        self._spellings = list(dict.fromkeys([*self._spellings, *names]))
+        return names
+
+    def is_used(self, name: str) -> bool:
+        """Whether the column is loaded, or may be named by `where`."""
+        if folded(name) in self._needed or folded(name) in self._condition:
+            return True
+        return not self._chosen and name not in self._excluded
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """Number the repeats. Most warehouses cannot tell names apart by letter case."""
+    names = list(names)
+    written = {name.casefold() for name in names}
+    seen: set[str] = set()
+    result = []
+    for name in names:
+        numbered, number = name, 1
+        while numbered.casefold() in seen or (number > 1 and numbered.casefold() in written):
+            number += 1
+            numbered = f"{name}_{number}"
+        seen.add(numbered.casefold())
+        result.append(numbered)
+    return result

@@ -1,0 +1,200 @@
+"""Parquet files, which bring their own types."""
+
+import contextlib
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from freshline import columns as types
+from freshline.columns import Column, ColumnType, Kind, common_type, decimal
+from freshline.errors import FreshlineError
+from freshline.source.files.finding import reading
+from freshline.source.files.names import Names
+from freshline.source.files.nested import as_json, plain_decimals
+from freshline.source.files.types import arrow_type
+from freshline.wording import count
+
+_BATCH_BYTES = 8 << 20
+_MAX_BATCH_ROWS = 65_536
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    label: str
+    fields: dict[str, pa.Field]
+    batch_rows: int
+
+
+class ParquetFiles:
+    """Takes each file with `add`, settles the types with `finish`, and then gives rows."""
+
+    def __init__(self, known: Mapping[str, ColumnType], names: Names) -> None:
+        self._known = known
+        self._names = names
+        self._files: list[_File] = []
+        self.columns: list[Column] = []
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self.row_count = 0
+
+    def add(self, label: str, path: Path) -> None:
+        with _opened(path, label) as parquet:
+            schema, about = parquet.schema_arrow, parquet.metadata
+            rows = _batch_rows(parquet)
+        fields = dict(zip(self._names.of(schema.names), schema, strict=True))
+        self._files.append(_File(path, label, fields, rows))
+        self.row_count += about.num_rows
+        self.notes.append(f"{label}: Parquet, {count(about.num_rows)}.")
+
+    def finish(self) -> None:
+        names = dict.fromkeys(name for file in self._files for name in file.fields)
+        self.columns = [Column(name, self._settle(name)) for name in names]
+        for file in self._files:
+            if absent := [name for name in names if name not in file.fields]:
+                self.warnings.append(
+                    f"{file.label} lacks {', '.join(absent)}, which its rows have as NULL."
+                )
+
+    def batches(self, columns: Sequence[Column]) -> Iterator[list[pa.Array]]:
+        for file in self._files:
+            held = [
+                c.name for c in columns if c.name in file.fields and self._names.is_used(c.name)
+            ]
+            with _opened(file.path, file.label) as parquet:
+                wanted = [file.fields[name].name for name in held]
+                for batch in parquet.iter_batches(file.batch_rows, columns=wanted):
+                    yield [
+                        _converted(batch[file.fields[column.name].name], column, file.label)
+                        if column.name in held
+                        else pa.nulls(batch.num_rows, arrow_type(column.type))
+                        for column in columns
+                    ]
+
+    def _settle(self, name: str) -> ColumnType:
+        if not self._names.is_used(name):
+            return types.TEXT
+        settled, first = None, ""
+        for file in self._files:
+            field = file.fields.get(name)
+            if field is None or pa.types.is_null(field.type):
+                continue
+            own = _column_type(field.type)
+            if own is None:
+                raise FreshlineError(
+                    f"{file.label}: column {name} has the type {field.type}, which is not loaded.",
+                    remedy=f"Leave it out with exclude: [{name}]",
+                )
+            wider = common_type(settled, own) if settled else own
+            if wider is None:
+                raise FreshlineError(
+                    f"Column {name} is {settled} in {first} but {own} in {file.label}.",
+                    remedy="Export the files with the same types, or load them as two tables.",
+                )
+            settled, first = wider, first or file.label
+        known = self._known.get(name)
+        if settled is None:
+            return known or types.TEXT
+        return (known and known.kind is settled.kind and common_type(known, settled)) or settled
+
+
+@contextlib.contextmanager
+def _opened(path: Path, label: str) -> Iterator[pyarrow.parquet.ParquetFile]:
+    with reading(path), pa.OSFile(str(path)) as file:
+        try:
+            yield pyarrow.parquet.ParquetFile(
+                file,
+                buffer_size=1 << 16,
+                pre_buffer=False,
+                # As nanoseconds, Spark's year 9999 would wrap around.
+                coerce_int96_timestamp_unit="us",
+                page_checksum_verification=True,
+            )
+        except (pa.ArrowException, OSError) as error:
+            raise FreshlineError(
+                f"{label} cannot be read as Parquet: {str(error).rstrip('.')}.",
+                remedy="Export or copy it again.",
+            ) from error
+
+
+def _batch_rows(parquet: pyarrow.parquet.ParquetFile) -> int:
+    """The sizes in the footer are of encoded values, so some rows are measured as well."""
+    about = parquet.metadata
+    groups = (about.row_group(number) for number in range(about.num_row_groups))
+    widths = [group.total_byte_size // group.num_rows for group in groups if group.num_rows]
+    for batch in parquet.iter_batches(64, use_threads=False):
+        widths.append(batch.nbytes // batch.num_rows)
+        break
+    return int(max(1, min(_MAX_BATCH_ROWS, _BATCH_BYTES // max([1, *widths]))))
+
+
+def _column_type(arrow: pa.DataType) -> ColumnType | None:
+    is_ = pa.types
+    if isinstance(arrow, pa.BaseExtensionType):
+        named = {"arrow.uuid": types.UUID, "arrow.json": types.JSON}
+        return named.get(arrow.extension_name) or _column_type(arrow.storage_type)
+    if is_.is_dictionary(arrow):
+        return _column_type(arrow.value_type)
+    if is_.is_integer(arrow):
+        bits = arrow.bit_width * (2 if is_.is_unsigned_integer(arrow) else 1)
+        return ColumnType(Kind.INTEGER, bits) if bits <= 64 else decimal(20, 0)
+    if is_.is_floating(arrow):
+        return types.DOUBLE if arrow.bit_width == 64 else types.REAL
+    if is_.is_decimal(arrow):
+        return decimal(arrow.precision, arrow.scale)
+    if is_.is_timestamp(arrow) or is_.is_time(arrow):
+        stamp = Kind.TIMESTAMPTZ if getattr(arrow, "tz", None) else Kind.TIMESTAMP
+        return ColumnType(
+            Kind.TIME if is_.is_time(arrow) else stamp, scale=9 if arrow.unit == "ns" else 6
+        )
+    simple = {
+        types.BOOLEAN: [is_.is_boolean],
+        types.DATE: [is_.is_date],
+        types.INTERVAL: [is_.is_duration],
+        types.JSON: [is_.is_nested],
+        types.TEXT: [is_.is_string, is_.is_large_string, is_.is_string_view],
+        types.BINARY: [
+            is_.is_binary,
+            is_.is_large_binary,
+            is_.is_binary_view,
+            is_.is_fixed_size_binary,
+        ],
+    }
+    return next((type_ for type_, tests in simple.items() if any(t(arrow) for t in tests)), None)
+
+
+def _converted(values: pa.Array, column: Column, label: str) -> pa.Array:
+    target = arrow_type(column.type)
+    if isinstance(values, pa.ExtensionArray):
+        values = values.storage
+    if values.type == target:
+        return values
+    try:
+        if pa.types.is_null(values.type):
+            return values.cast(target)
+        if pa.types.is_nested(values.type):
+            return as_json(values)
+        if column.type.kind is Kind.UUID:
+            found = values.to_pylist()
+            return pa.array([value and str(uuid.UUID(bytes=value)) for value in found], target)
+        if column.type.kind is Kind.INTERVAL:
+            return _seconds(values)
+        if column.type.kind is Kind.DECIMAL and target == pa.string():
+            return plain_decimals(values)
+        if column.type.kind is Kind.DECIMAL and pa.types.is_integer(values.type):
+            values = values.cast(pa.decimal128(20, 0))
+        return values.cast(target)
+    except pa.ArrowException as error:
+        raise FreshlineError(
+            f"{label}: column {column.name} cannot be read as {column.type}: {error}."
+        ) from error
+
+
+def _seconds(durations: pa.Array) -> pa.Array:
+    microseconds = durations.cast(pa.duration("us")).cast(pa.int64())
+    return pc.binary_join_element_wise(microseconds.cast(pa.string()), "microseconds", " ")

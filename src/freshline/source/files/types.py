@@ -1,0 +1,113 @@
+"""The type that a column of a file gets, and the cast to it."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from freshline.columns import (
+    BIGINT,
+    BOOLEAN,
+    DATE,
+    DOUBLE,
+    NUMBERS,
+    TEXT,
+    ColumnType,
+    Kind,
+    common_type,
+    decimal,
+)
+from freshline.source.files.numbers import MAX_DIGITS
+from freshline.source.files.spelling import Need
+
+_CLOCKS = (Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+_FLOAT_DIGITS = 15
+
+
+def type_for(need: Need, known: ColumnType | None) -> ColumnType:
+    """The known type if it holds the values, else a wider one, else one of their own."""
+    if known and holds(known, need):
+        return known
+    own = _own_type(need)
+    if known and known.kind is Kind.DECIMAL and known.size and own.kind in NUMBERS:
+        whole = max(need.whole, known.size - (known.scale or 0))
+        scale = max(need.scale, known.scale or 0)
+        # Where room is short, the known type's spare whole digits give way.
+        if need.whole + scale <= MAX_DIGITS and own.kind is not Kind.FLOAT:
+            return decimal(min(whole + scale, MAX_DIGITS), scale)
+    wider = common_type(known, own) if known else None
+    if wider is None or (wider.kind is Kind.DECIMAL and (wider.size or 99) > MAX_DIGITS):
+        return own
+    return wider
+
+
+def _own_type(need: Need) -> ColumnType:
+    """With room to spare, so that tomorrow's file seldom changes it."""
+    if need.kind in _CLOCKS:
+        return ColumnType(need.kind, scale=max(6, need.scale))
+    if need.kind not in NUMBERS:
+        return BOOLEAN if need.kind is Kind.BOOLEAN else DATE
+    if need.kind is Kind.INTEGER and not need.beyond_bigint:
+        return BIGINT
+    digits = need.whole + need.scale
+    if need.kind is Kind.FLOAT or digits > MAX_DIGITS:
+        return DOUBLE if need.kind is Kind.FLOAT or need.exponents else TEXT
+    return decimal(18 if digits <= 18 and need.scale <= 6 else MAX_DIGITS, need.scale)
+
+
+def holds(type_: ColumnType, need: Need, *, declared: bool = False) -> bool:
+    """Whether a type holds the values. For a `declared` integer, the cast checks the range."""
+    if type_.kind in NUMBERS and need.kind in NUMBERS:
+        if type_.kind is Kind.FLOAT:
+            is_exact = type_ == DOUBLE and (need.exponents or need.whole <= _FLOAT_DIGITS)
+            return declared or is_exact
+        if need.kind is Kind.FLOAT:
+            return False
+        if type_.kind is Kind.DECIMAL:
+            scale = need.used_scale if type_.size is None else type_.scale or 0
+            return need.used_scale <= scale and need.whole <= (type_.size or MAX_DIGITS) - scale
+        in_range = type_ == BIGINT or declared or 10**need.whole < 2 ** ((type_.size or 64) - 1)
+        return in_range and not need.used_scale and not need.beyond_bigint
+    if type_.kind is Kind.DATE and need.kind is Kind.TIMESTAMP:
+        return not need.time_of_day
+    if type_.kind is need.kind or (type_.kind, need.kind) == (Kind.TIMESTAMP, Kind.DATE):
+        return type_.kind not in _CLOCKS or need.used_scale <= max(6, type_.scale or 0)
+    return False
+
+
+def arrow_type(type_: ColumnType) -> pa.DataType:
+    unit = "ns" if (type_.scale or 0) > 6 else "us"
+    match type_.kind:
+        case Kind.BOOLEAN:
+            return pa.bool_()
+        case Kind.INTEGER:
+            return pa.type_for_alias(f"int{type_.size or 64}")
+        case Kind.FLOAT:
+            return pa.float32() if type_.size == 32 else pa.float64()
+        case Kind.DECIMAL if type_.size and type_.size <= MAX_DIGITS:
+            return pa.decimal128(type_.size, type_.scale or 0)
+        case Kind.DATE:
+            return pa.date32()
+        case Kind.TIME:
+            return pa.time64(unit)
+        case Kind.TIMESTAMP:
+            return pa.timestamp(unit)
+        case Kind.TIMESTAMPTZ:
+            return pa.timestamp(unit, "UTC")
+        case Kind.BINARY:
+            return pa.binary()
+    return pa.string()
+
+
+def cast_plain(plain: pa.Array, need: Need, type_: ColumnType) -> pa.Array:
+    """Cast values in the plain spelling. Raises ArrowInvalid rather than change one."""
+    target = arrow_type(type_)
+    if type_.kind in (Kind.INTEGER, Kind.DECIMAL) and need.whole + need.scale > MAX_DIGITS:
+        # Arrow's parser overflows quietly, even on zeros that it then drops.
+        plain = pc.replace_substring_regex(plain, r"(\.\d*[1-9])0+$|\.0+$", r"\1")
+    if type_.kind is Kind.INTEGER and (need.scale or need.exponents):
+        plain = plain.cast(pa.decimal128(MAX_DIGITS, 0))
+    elif type_.kind is Kind.DATE and need.kind is Kind.TIMESTAMP:
+        plain = pc.utf8_slice_codeunits(plain, 0, 10)
+    elif type_.kind is Kind.TIME:
+        stamps = pc.binary_join_element_wise("1970-01-01", plain, " ")
+        plain = stamps.cast(pa.timestamp(target.unit))
+    return plain.cast(target)
