@@ -74,7 +74,7 @@ class Loader:
         if not table.source:
             from freshline.source.from_files import FileOrigin
 
-            return FileOrigin(table, self._config.folder, request.deadline)
+            return FileOrigin(table, self._config.folder, request.deadline, request.reporter)
         database = self._source(table.source)
         url = database.url
         place = Path(url.database).name if url.is_file else str(url)

@@ -80,6 +80,12 @@ def telling_misfit(survey: Survey, expected: bool) -> tuple[str, Misfit] | None:
     return max(misfits, key=lambda found: found[1].row, default=None)
 
 
+def matters(survey: Survey, chosen: Spelling) -> bool:
+    """Whether the column would have been read otherwise, or not at all, in another spelling."""
+    contested = len(candidates(survey)) == 1 or bool(survey.disagreements)
+    return contested and bool(chosen.description) and survey.is_rewritten(chosen)
+
+
 def describe(chosen: dict[str, Spelling]) -> list[str]:
     """'numbers with a decimal comma in price and tax', for each spelling in use."""
     names: dict[str, list[str]] = {}

@@ -56,6 +56,8 @@ class Grid:
     describe: Callable[[], str]
     """How it was read. The encoding is known only once the blocks have been."""
     comma_separated: bool = False
+    faults: dict[int, FreshlineError] = field(default_factory=dict)
+    """Why some columns cannot be loaded, by position."""
 
 
 def filled(row: Row) -> list[str]:

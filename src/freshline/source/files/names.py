@@ -23,6 +23,7 @@ class Names:
         self._chosen = {folded(name) for name in table.chosen_columns}
         self._excluded = set(table.exclude)
         self._needed = {folded(name) for name in configured}
+        self._cursor = cursor
         self._condition = folded(table.where or "")
 
     @property
@@ -42,6 +43,9 @@ class Names:
         names = [name if name in exact else free.pop(folded(name), name) for name in names]
         self._spellings = list(dict.fromkeys([*self._spellings, *names]))
         return names
+
+    def is_cursor(self, name: str) -> bool:
+        return folded(name) in map(folded, self._cursor)
 
     def is_used(self, name: str) -> bool:
         """Whether the column is loaded, or may be named by `where`."""

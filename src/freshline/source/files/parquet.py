@@ -12,11 +12,13 @@ import pyarrow.parquet
 
 from freshline import columns as types
 from freshline.columns import Column, ColumnType, Kind, common_type, decimal
+from freshline.databases.arrow import arrow_type, exactly
+from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.source.files.finding import reading
 from freshline.source.files.names import Names
 from freshline.source.files.nested import as_json, plain_decimals
-from freshline.source.files.types import arrow_type
+from freshline.source.files.numbers import MAX_DIGITS
 from freshline.wording import count
 
 _BATCH_BYTES = 8 << 20
@@ -34,14 +36,14 @@ class _File:
 class ParquetFiles:
     """Takes each file with `add`, settles the types with `finish`, and then gives rows."""
 
-    def __init__(self, known: Mapping[str, ColumnType], names: Names) -> None:
+    def __init__(self, known: Mapping[str, ColumnType], names: Names, deadline: Deadline) -> None:
+        self._deadline = deadline
         self._known = known
         self._names = names
         self._files: list[_File] = []
         self.columns: list[Column] = []
         self.notes: list[str] = []
         self.warnings: list[str] = []
-        self.row_count = 0
 
     def add(self, label: str, path: Path) -> None:
         with _opened(path, label) as parquet:
@@ -49,7 +51,6 @@ class ParquetFiles:
             rows = _batch_rows(parquet)
         fields = dict(zip(self._names.of(schema.names), schema, strict=True))
         self._files.append(_File(path, label, fields, rows))
-        self.row_count += about.num_rows
         self.notes.append(f"{label}: Parquet, {count(about.num_rows)}.")
 
     def finish(self) -> None:
@@ -90,6 +91,7 @@ class ParquetFiles:
                     f"{file.label}: column {name} has the type {field.type}, which is not loaded.",
                     remedy=f"Leave it out with exclude: [{name}]",
                 )
+            own = self._narrowed(file, name, own)
             wider = common_type(settled, own) if settled else own
             if wider is None:
                 raise FreshlineError(
@@ -100,7 +102,28 @@ class ParquetFiles:
         known = self._known.get(name)
         if settled is None:
             return known or types.TEXT
-        return (known and known.kind is settled.kind and common_type(known, settled)) or settled
+        wider = common_type(known, settled) if known else None
+        if wider is None or (wider.kind is Kind.DECIMAL and (wider.size or 99) > MAX_DIGITS):
+            return settled
+        # A date that was a timestamp before has lost something, which the loader must see.
+        return settled if settled.kind is Kind.DATE else wider
+
+    def _narrowed(self, file: _File, name: str, own: ColumnType) -> ColumnType:
+        """Nanoseconds and over 38 digits are often declared and seldom used."""
+        if own.kind is Kind.DECIMAL and (own.size or 0) > MAX_DIGITS >= (own.scale or 0):
+            usual = decimal(MAX_DIGITS, own.scale)
+        elif own.kind is not Kind.DECIMAL and own.scale == 9:
+            usual = ColumnType(own.kind, scale=6)
+        else:
+            return own
+        with _opened(file.path, file.label) as parquet:
+            for batch in parquet.iter_batches(columns=[file.fields[name].name]):
+                self._deadline.check()
+                try:
+                    batch[0].cast(arrow_type(usual))
+                except pa.ArrowInvalid:
+                    return own
+        return usual
 
 
 @contextlib.contextmanager
@@ -169,32 +192,30 @@ def _column_type(arrow: pa.DataType) -> ColumnType | None:
 
 
 def _converted(values: pa.Array, column: Column, label: str) -> pa.Array:
-    target = arrow_type(column.type)
+    why = f"which is in {label} and is not exactly a value of type {column.type}"
+    return exactly(lambda part: _cast(part, column.type), values, column.name, why)
+
+
+def _cast(values: pa.Array, type_: ColumnType) -> pa.Array:
+    target = arrow_type(type_)
     if isinstance(values, pa.ExtensionArray):
         values = values.storage
-    if values.type == target:
-        return values
-    try:
-        if pa.types.is_null(values.type):
-            return values.cast(target)
-        if pa.types.is_nested(values.type):
-            return as_json(values)
-        if column.type.kind is Kind.UUID:
-            found = values.to_pylist()
-            return pa.array([value and str(uuid.UUID(bytes=value)) for value in found], target)
-        if column.type.kind is Kind.INTERVAL:
-            return _seconds(values)
-        if column.type.kind is Kind.DECIMAL and target == pa.string():
-            return plain_decimals(values)
-        if column.type.kind is Kind.DECIMAL and pa.types.is_integer(values.type):
-            values = values.cast(pa.decimal128(20, 0))
+    if values.type == target or pa.types.is_null(values.type):
         return values.cast(target)
-    except pa.ArrowException as error:
-        raise FreshlineError(
-            f"{label}: column {column.name} cannot be read as {column.type}: {error}."
-        ) from error
+    if pa.types.is_nested(values.type):
+        return as_json(values)
+    if type_.kind is Kind.UUID:
+        found = values.to_pylist()
+        return pa.array([value and str(uuid.UUID(bytes=value)) for value in found], target)
+    if type_.kind is Kind.INTERVAL:
+        return _spelled_intervals(values)
+    if type_.kind is Kind.DECIMAL and target == pa.string():
+        return plain_decimals(values)
+    if type_.kind is Kind.DECIMAL and pa.types.is_integer(values.type):
+        values = values.cast(pa.decimal128(20, 0))
+    return values.cast(target)
 
 
-def _seconds(durations: pa.Array) -> pa.Array:
+def _spelled_intervals(durations: pa.Array) -> pa.Array:
     microseconds = durations.cast(pa.duration("us")).cast(pa.int64())
     return pc.binary_join_element_wise(microseconds.cast(pa.string()), "microseconds", " ")

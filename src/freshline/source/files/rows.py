@@ -3,34 +3,27 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import pyarrow as pa
 
-from freshline.columns import TEXT, Column, ColumnType
+from freshline.columns import Column, ColumnType
 from freshline.config.tables import Table
 from freshline.deadline import Deadline
-from freshline.errors import FreshlineError
+from freshline.errors import FreshlineError, Waiting
 from freshline.source.files.decoding import TextFile
 from freshline.source.files.delimited import read_delimited
 from freshline.source.files.finding import Format, format_of, labels
 from freshline.source.files.grid import Grid
 from freshline.source.files.names import Names
 from freshline.source.files.spool import Spool
-from freshline.source.files.types import arrow_type
 from freshline.source.files.written import WrittenFiles
-
-if TYPE_CHECKING:
-    import duckdb
-
-_VIEW = "_freshline_file_rows"
 
 
 class _Files(Protocol):
     columns: list[Column]
     notes: list[str]
     warnings: list[str]
-    row_count: int
 
     def finish(self) -> None: ...
 
@@ -38,36 +31,20 @@ class _Files(Protocol):
 
 
 class FileRows:
-    """Rows that can be read any number of times, with `batches` or by running `sql`."""
-
-    sql = f"select * from {_VIEW}"
+    """Typed rows that can be read any number of times."""
 
     def __init__(self, files: _Files, columns: list[Column], deadline: Deadline) -> None:
         self.columns = columns
         self.notes = files.notes
         """How each file is read."""
         self.warnings = files.warnings
-        self.row_count = files.row_count
-        self.failure: FreshlineError | None = None
-        """What ended a read. DuckDB passes on only its text."""
         self._files = files
         self._deadline = deadline
 
     def batches(self, columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
-        schema = _schema(columns)
-        try:
-            for arrays in self._files.batches(columns):
-                self._deadline.check()
-                yield pa.record_batch(arrays, schema=schema)
-        except FreshlineError as error:
-            self.failure = error
-            raise
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        reader = pa.RecordBatchReader.from_batches(
-            _schema(self.columns), self.batches(self.columns)
-        )
-        return reader.__arrow_c_stream__(requested_schema)
+        for arrays in self._files.batches(columns):
+            self._deadline.check()
+            yield pa.record_batch(arrays, names=[column.name for column in columns])
 
 
 @contextlib.contextmanager
@@ -75,7 +52,6 @@ def open_files(
     table: Table,
     paths: Sequence[Path],
     known: Mapping[str, ColumnType],
-    connection: "duckdb.DuckDBPyConnection | None",
     deadline: Deadline,
 ) -> Iterator[FileRows]:
     """Read the files. `known` has the names and types of the last load's columns.
@@ -99,7 +75,7 @@ def open_files(
         if parquet:
             from freshline.source.files.parquet import ParquetFiles
 
-            files = typed = ParquetFiles(known, names)
+            files = typed = ParquetFiles(known, names, deadline)
             for path in parquet:
                 deadline.check()
                 typed.add(label[path], path)
@@ -112,15 +88,13 @@ def open_files(
                     full.remove(path)
         files.finish()
         files.notes.extend(f"{label[path]}: empty." for path in paths if path not in full)
-        rows = FileRows(files, files.columns or _expected_columns(table, known), deadline)
-        if connection and rows.columns:
-            connection.register(_VIEW, rows)
-        try:
-            yield rows
-        except Exception as error:
-            if rows.failure and rows.failure is not error:
-                raise rows.failure from error
-            raise
+        columns = files.columns or [Column(*found) for found in known.items()]
+        if not columns:
+            raise Waiting(
+                f"{label[paths[0]]} is empty: it has not even a header.",
+                remedy="It is loaded by the first run after it is filled.",
+            )
+        yield FileRows(files, columns, deadline)
 
 
 def _read_grid(path: Path, kind: Format, table: Table, label: str, names: Names) -> Grid | None:
@@ -143,13 +117,3 @@ def _refuse_idle_settings(table: Table, kind: Format, label: str) -> None:
                 f"{label} is {kind.value}, to which {setting} does not apply.",
                 remedy=f"Remove {setting}, or name another file.",
             )
-
-
-def _expected_columns(table: Table, known: Mapping[str, ColumnType]) -> list[Column]:
-    """The columns of files that have not even a header."""
-    types = {**dict.fromkeys(table.chosen_columns, TEXT), **known, **table.column_types}
-    return [Column(name, type_) for name, type_ in types.items()]
-
-
-def _schema(columns: Sequence[Column]) -> pa.Schema:
-    return pa.schema([(column.name, arrow_type(column.type)) for column in columns])

@@ -15,6 +15,7 @@ from freshline.columns import (
     common_type,
     decimal,
 )
+from freshline.databases.arrow import arrow_type
 from freshline.source.files.numbers import MAX_DIGITS
 from freshline.source.files.spelling import Need
 
@@ -71,30 +72,6 @@ def holds(type_: ColumnType, need: Need, *, declared: bool = False) -> bool:
     if type_.kind is need.kind or (type_.kind, need.kind) == (Kind.TIMESTAMP, Kind.DATE):
         return type_.kind not in _CLOCKS or need.used_scale <= max(6, type_.scale or 0)
     return False
-
-
-def arrow_type(type_: ColumnType) -> pa.DataType:
-    unit = "ns" if (type_.scale or 0) > 6 else "us"
-    match type_.kind:
-        case Kind.BOOLEAN:
-            return pa.bool_()
-        case Kind.INTEGER:
-            return pa.type_for_alias(f"int{type_.size or 64}")
-        case Kind.FLOAT:
-            return pa.float32() if type_.size == 32 else pa.float64()
-        case Kind.DECIMAL if type_.size and type_.size <= MAX_DIGITS:
-            return pa.decimal128(type_.size, type_.scale or 0)
-        case Kind.DATE:
-            return pa.date32()
-        case Kind.TIME:
-            return pa.time64(unit)
-        case Kind.TIMESTAMP:
-            return pa.timestamp(unit)
-        case Kind.TIMESTAMPTZ:
-            return pa.timestamp(unit, "UTC")
-        case Kind.BINARY:
-            return pa.binary()
-    return pa.string()
 
 
 def cast_plain(plain: pa.Array, need: Need, type_: ColumnType) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
@@ -23,6 +24,7 @@ from freshline.config.tables import Table
 from freshline.errors import FreshlineError, suggest
 from freshline.source.files import grid
 from freshline.source.files.finding import reading
+from freshline.source.files.formulas import uncalculated
 from freshline.source.files.names import folded
 from freshline.wording import listing
 
@@ -44,9 +46,9 @@ def read_workbook(
             CalamineWorkbook.from_filelike(file, load_tables=bool(table.table)) as book,
         ):
             if table.table:
-                return _read_table(book, table, label)
+                return _read_table(path, book, table, label)
             sheet = _choose_sheet(book, table, label, expected)
-            return _read_sheet(sheet, table, label, expected) if sheet else None
+            return _read_sheet(path, sheet, table, label, expected) if sheet else None
     except PasswordError as error:
         raise FreshlineError(
             f"{label} is protected by a password.", remedy="Save a copy without one."
@@ -65,15 +67,31 @@ def _named(wanted: str, names: Sequence[str], what: str, label: str) -> str:
     return wanted if wanted in names else alike[0]
 
 
-def _read_table(book: CalamineWorkbook, table: Table, label: str) -> grid.Grid:
+def _read_table(path: Path, book: CalamineWorkbook, table: Table, label: str) -> grid.Grid:
     name = _named(table.table or "", book.table_names or [], "table", label)
     found = book.get_table_by_name(name)
     cells = found.to_python(preserve_errors=True, empty_as_none=True)
-    rows = enumerate(cells, (found.start or (0, 0))[0] + 1)
+    top, left = found.start or (0, 0)
+    rows = enumerate(cells, top + 1)
     header = [_unescaped(column) for column in found.columns]
     # The table's own totals row is not among its rows.
     blocks = _blocks(_without_footer(rows, table.footer_rows or 0, label), len(header), table)
-    return grid.Grid(header, blocks, lambda: f"table {name} on sheet {found.sheet}")
+    area = range(top + 1, top + 1 + len(cells)), range(left, left + len(header))
+    faults = _uncalculated(path, found.sheet, *area, label)
+    return grid.Grid(header, blocks, lambda: f"table {name} on sheet {found.sheet}", faults=faults)
+
+
+def _uncalculated(
+    path: Path, sheet: str, rows: range, columns: range, label: str
+) -> dict[int, FreshlineError]:
+    return {
+        position - columns.start: FreshlineError(
+            f"{label}: cell {cell} holds a formula that was saved without its result.",
+            remedy="Open the workbook in Excel and save it, or leave the column out with exclude.",
+        )
+        for position, cell in uncalculated(path, sheet, rows).items()
+        if position in columns
+    }
 
 
 def _choose_sheet(
@@ -118,7 +136,7 @@ def _head(sheet: CalamineSheet, rows: int) -> list[list[str]]:
 
 
 def _read_sheet(
-    sheet: CalamineSheet, table: Table, label: str, expected: frozenset[str]
+    path: Path, sheet: CalamineSheet, table: Table, label: str, expected: frozenset[str]
 ) -> grid.Grid | None:
     head = _head(sheet, max(grid.HEAD_ROWS, table.header_row or 0))
     index = grid.find_header(head, expected)
@@ -136,7 +154,17 @@ def _read_sheet(
     rows = _without_footer(itertools.islice(_rows(sheet), number, None), table.footer_rows, label)
     place = f"header in row {number}" if number else "no header"
     name = sheet.name
-    return grid.Grid(header, _blocks(rows, len(header), table), lambda: f"sheet {name}, {place}")
+    assert sheet.end
+    bottom, right = sheet.end[0] + 1, sheet.end[1] + 1
+    # The last rows may look blank only because none of their formulas has a result.
+    end = bottom + 1 - table.footer_rows if table.footer_rows else sys.maxsize
+    area = range(number + 1, end), range(right - len(header), right)
+    return grid.Grid(
+        header,
+        _blocks(rows, len(header), table),
+        lambda: f"sheet {name}, {place}",
+        faults=_uncalculated(path, name, *area, label),
+    )
 
 
 def _without_footer(rows: Iterable[_Row], footer_rows: int | None, label: str) -> Iterator[_Row]:

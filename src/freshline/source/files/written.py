@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from freshline.columns import TEXT, Column, ColumnType, Kind
+from freshline.columns import DATE, TEXT, Column, ColumnType, Kind
 from freshline.config.tables import Table
+from freshline.databases.arrow import arrow_type
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.source.files import choosing
@@ -18,7 +19,7 @@ from freshline.source.files.names import Names, folded
 from freshline.source.files.spelling import NOTHING, Need, Spelling
 from freshline.source.files.spool import Spool
 from freshline.source.files.survey import Survey, spellings_for
-from freshline.source.files.types import arrow_type, type_for
+from freshline.source.files.types import type_for
 from freshline.wording import count
 
 
@@ -54,7 +55,6 @@ class WrittenFiles:
         self.columns: list[Column] = []
         self.notes: list[str] = []
         self.warnings: list[str] = []
-        self.row_count = 0
 
     def add(self, label: str, grid: Grid) -> None:
         names = self._names.of(grid.header)
@@ -62,6 +62,9 @@ class WrittenFiles:
         surveys = {name: self._new_survey(name) for name in names}
         file = _File(label, surveys, unnamed, grid.comma_separated)
         with contextlib.closing(grid.blocks) as blocks:
+            for position, fault in grid.faults.items():
+                if self._names.is_used(names[position]):
+                    raise fault
             for block in blocks:
                 self._deadline.check()
                 self._refuse_error_cells(block, label, names)
@@ -70,7 +73,6 @@ class WrittenFiles:
                     survey.add(cells, block.place)
                 if len(columns[0]):
                     file.blocks.append(self._spool.add(columns))
-                    self.row_count += len(columns[0])
         file.description = grid.describe()
         self._files.append(file)
 
@@ -91,9 +93,7 @@ class WrittenFiles:
             odd = {
                 name: spelling
                 for name, spelling in file.chosen.items()
-                if file.surveys[name].is_rewritten(spelling)
-                and choosing.proved([file.surveys[name]]) | set(file.surveys[name].disagreements)
-                and spelling.description
+                if choosing.matters(file.surveys[name], spelling)
             }
             words = sum(file.surveys[name].null_words for name in file.chosen)
             nulls = [f"{count(words, 'cell')} spelling NULL read as NULL"] if words else []
@@ -133,7 +133,7 @@ class WrittenFiles:
             return cells
         listed = pc.is_in(pc.utf8_trim_whitespace(cells.text), pa.array(self._table.null_values))
         text = pc.if_else(listed, NOTHING, cells.text)
-        return Cells(text, cells.stored and pc.and_not(cells.stored, listed))
+        return Cells(text, None if cells.stored is None else pc.and_not(cells.stored, listed))
 
     def _settle(self, name: str, evidence: list[choosing.Evidence]) -> ColumnType:
         """The column's type. Unless that is text, each file's spelling of it is chosen too."""
@@ -155,7 +155,7 @@ class WrittenFiles:
             if (rivals := choosing.candidates(survey))
         ]
         if not needs:
-            return declared or known or TEXT
+            return declared or known or (DATE if self._names.is_cursor(name) else TEXT)
         if not (declared or known or any(need and need.convincing for need in needs)):
             return TEXT
         chosen = [
@@ -191,9 +191,12 @@ class WrittenFiles:
         remedy = "Correct the value or, if it means no value, list it in null_values."
         if declared:
             raise FreshlineError(f"{where} cannot be read as {declared}.", remedy=remedy)
-        if known or not re.fullmatch(r"0\d+", misfit.value):
+        if known:
+            self.warnings.append(f"{where} cannot be read as {known}, as before. {remedy}")
+        elif not re.fullmatch(r"[0+]\d+", misfit.value):
             self.warnings.append(
-                f"{where} is not like its other {noun}, so the column is read as text. {remedy}"
+                f"{where} is not like its other {noun}, so the column is loaded as text. "
+                f"{remedy} Then give the column its type in columns."
             )
 
 
