@@ -5,14 +5,35 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from freshline.config.entra import EntraApp
+from freshline.config.remote import ServiceUrl
 from freshline.config.values import Misplaced, ProjectPath, Settings
 from freshline.config.work import Work
 
 WAREHOUSE = "warehouse"
 
 
-class SharePointService(Settings):
-    type: Literal["sharepoint"]
+class SharePointService(EntraApp):
+    """A SharePoint document library or a OneDrive, reached through Microsoft Graph."""
+
+    type: Literal["sharepoint"] = Field(description="The kind of service.")
+    site: ServiceUrl | None = Field(
+        None, description="The site, like https://example.sharepoint.com/sites/finance."
+    )
+    library: str | None = Field(None, description="The site's library; by default, its main one.")
+    user: str | None = Field(None, description="Instead of `site`: whose OneDrive it is.")
+    drive: str | None = Field(None, description="Instead of `site`: Graph's ID of the drive.")
+    url: ServiceUrl = Field(
+        "https://graph.microsoft.com", description="Graph's address, in a national cloud."
+    )
+
+    @model_validator(mode="after")
+    def _one_drive(self) -> Self:
+        if sum(map(bool, (self.site, self.user, self.drive))) != 1:
+            raise ValueError("A sharepoint service has exactly one of site, user and drive.")
+        if self.library and not self.site:
+            raise Misplaced("library belongs with site.", "library")
+        return self
 
 
 class TableFeed(Settings):
@@ -90,11 +111,6 @@ class ExcelAction(Work):
         description="With `engine: excel`: the workbook connections to refresh. A list, or each "
         "one's name with the source (or `warehouse`) whose login it borrows.",
     )
-
-    @property
-    def file_name(self) -> str:
-        """The name of the saved workbook."""
-        return PurePath(self.save_as or self.sharepoint or self.path or "").name
 
     def service_types(self) -> tuple[str, ...]:
         return ("sharepoint",) if self.sharepoint else ()

@@ -1,0 +1,67 @@
+"""Our own files about a workbook, under .freshline/workbooks: private copies and old versions."""
+
+import contextlib
+import hashlib
+import re
+import shutil
+from collections.abc import Iterator
+from datetime import UTC
+from pathlib import Path
+
+from freshline.actions.context import ActionContext
+from freshline.actions.excel.places import MaybeSaved, Place
+from freshline.errors import FreshlineError
+from freshline.services.files import safe_name
+
+_VERSION_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z ")
+
+
+def _home(context: ActionContext) -> Path:
+    home = context.config.folder / ".freshline" / "workbooks"
+    # The copies must not be open to more people than the workbook is.
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return home
+
+
+@contextlib.contextmanager
+def work_folder(context: ActionContext, place: Place) -> Iterator[Path]:
+    """An empty folder. Actions that save to the same place take turns."""
+    import filelock
+
+    folder = _home(context) / f".{hashlib.sha256(place.address.encode()).hexdigest()[:16]}"
+    lock = filelock.FileLock(f"{folder}.lock")
+    while not lock.is_locked:
+        context.deadline.check()
+        with contextlib.suppress(filelock.Timeout):
+            lock.acquire(timeout=0.2)
+    try:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(exist_ok=True)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+
+
+@contextlib.contextmanager
+def keeping(context: ActionContext, old: Path, name: str, versions: int) -> Iterator[None]:
+    """Keep `old`, if there is such a file, as a version, from before the block that replaces it."""
+    if not versions or not old.exists():
+        yield
+        return
+    folder = _home(context) / safe_name(context.name)
+    folder.mkdir(exist_ok=True)
+    kept = folder / f"{context.now().astimezone(UTC):%Y%m%dT%H%M%S.%f}Z {name}"
+    shutil.copyfile(old, kept)
+    try:
+        yield
+    except FreshlineError as error:
+        if not isinstance(error, MaybeSaved):
+            kept.unlink()
+        raise
+    newest_first = sorted(
+        (p for p in folder.iterdir() if _VERSION_NAME.match(p.name)), reverse=True
+    )
+    for surplus in newest_first[versions:]:
+        surplus.unlink()
+    context.reporter.log(f"The version that it replaced is kept as {kept}.")

@@ -1,0 +1,150 @@
+"""One document library or OneDrive. Files are named by path, so a replaced one is still found."""
+
+import contextlib
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote, unquote, urlsplit
+
+import httpx
+
+from freshline.config.excel import SharePointService
+from freshline.deadline import Deadline
+from freshline.errors import FreshlineError, PassingError, Waiting, suggest
+from freshline.services.entra import EntraClient
+from freshline.services.http import Http, error_text, json_object
+
+# Graph takes pieces in multiples of 320 KiB.
+PIECE = 32 * 320 * 1024
+
+
+class Conflict(PassingError):
+    """The file is no longer the one that was read."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"Someone changed {path} in SharePoint meanwhile.")
+
+
+class Item(NamedTuple):
+    etag: str
+    """Changes with the content, and with the name or any other property."""
+    content_tag: str
+
+    @classmethod
+    def of(cls, response: httpx.Response) -> "Item":
+        body = json_object(response)
+        return cls(body["eTag"], body.get("cTag") or body["eTag"])
+
+
+class Drive:
+    def __init__(self, settings: SharePointService) -> None:
+        self._settings = settings
+        self._http = Http("SharePoint", settings)
+        self._graph = EntraClient(self._http, settings, f"{settings.url}/.default")
+        self._api = f"{settings.url}/v1.0"
+        self._id = settings.drive
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._http.__exit__(*error)
+
+    def item(self, path: str, deadline: Deadline) -> Item | None:
+        response = self._graph.request("GET", self._address(path, deadline), deadline)
+        return None if response.status_code == 404 else Item.of(_accepted(response, path))
+
+    def download(self, path: str, to: Path, deadline: Deadline) -> Item | None:
+        """Copy a file, and say which version that was. None if there is no such file."""
+        if not (item := self.item(path, deadline)):
+            return None
+        response = self._graph.request("GET", f"{self._address(path, deadline)}:/content", deadline)
+        if response.has_redirect_location:
+            # That address carries its own permission, and must not see the token.
+            response = self._http.request("GET", response.headers["Location"], deadline)
+        to.write_bytes(_accepted(response, path).content)
+        self._require(path, item.content_tag, deadline)
+        return item
+
+    def upload(self, path: str, file: Path, content_tag: str | None, deadline: Deadline) -> Item:
+        """Replace the file if it still has `content_tag`; with None, create it if it is absent."""
+        current = self._require(path, content_tag, deadline)
+        response = self._graph.request(
+            "POST",
+            f"{self._address(path, deadline)}:/createUploadSession",
+            deadline,
+            headers={"If-Match": current.etag} if current else {},
+            json={"item": {"@microsoft.graph.conflictBehavior": "replace" if current else "fail"}},
+        )
+        session = json_object(_accepted(response, path))["uploadUrl"]
+        size = file.stat().st_size
+        try:
+            with file.open("rb") as content:
+                for start in range(0, size, PIECE):
+                    piece = content.read(PIECE)
+                    if start + len(piece) == size:
+                        # The last piece commits, and Graph does not promise to check again then.
+                        self._require(path, content_tag, deadline)
+                    place = {"Content-Range": f"bytes {start}-{start + len(piece) - 1}/{size}"}
+                    response = self._http.request(
+                        "PUT", session, deadline, content=piece, headers=place
+                    )
+                    _accepted(response, path)
+        except FreshlineError:
+            with contextlib.suppress(FreshlineError):
+                self._http.request("DELETE", session, Deadline(10))
+            raise
+        if response.status_code == 202:
+            raise PassingError(f"SharePoint did not finish the upload of {path}.")
+        return Item.of(response)
+
+    def _require(self, path: str, content_tag: str | None, deadline: Deadline) -> Item | None:
+        item = self.item(path, deadline)
+        if (item.content_tag if item else None) != content_tag:
+            raise Conflict(path)
+        return item
+
+    def _address(self, path: str, deadline: Deadline) -> str:
+        self._id = self._id or self._find(deadline)
+        return f"{self._api}/drives/{quote(self._id, safe='!')}/root:/{quote(path.strip('/'))}"
+
+    def _find(self, deadline: Deadline) -> str:
+        settings = self._settings
+
+        def get(address: str, what: str) -> Any:
+            return json_object(_accepted(self._graph.request("GET", address, deadline), what))
+
+        if settings.user:
+            address = f"{self._api}/users/{quote(settings.user, safe='@')}/drive"
+            return str(get(address, f"the OneDrive of {settings.user}")["id"])
+        site, what = urlsplit(settings.site or ""), f"the site {settings.site}"
+        below = f":{quote(unquote(site.path))}" if site.path else ""
+        site_id = get(f"{self._api}/sites/{site.hostname}{below}", what)["id"]
+        if not settings.library:
+            return str(get(f"{self._api}/sites/{site_id}/drive", what)["id"])
+        libraries: dict[str, str] = {}
+        address = f"{self._api}/sites/{site_id}/drives"
+        while address.startswith(self._api):
+            page = get(address, what)
+            libraries |= {entry["name"]: entry["id"] for entry in page["value"]}
+            address = page.get("@odata.nextLink", "")
+        if settings.library not in libraries:
+            hint = suggest(settings.library, libraries)
+            raise FreshlineError(f"{settings.site} has no library '{settings.library}'.{hint}")
+        return libraries[settings.library]
+
+
+def _accepted(response: httpx.Response, what: str) -> httpx.Response:
+    if response.is_success:
+        return response
+    status = response.status_code
+    if status == 423 or "resourceLocked" in response.text:
+        raise Waiting(
+            f"{what} is open for editing, or checked out, in SharePoint.",
+            remedy="Close it, and run again.",
+        )
+    if status in (409, 412):
+        raise Conflict(what)
+    remedy = "Check the service's settings and the file's path."
+    if status in (401, 403):
+        remedy = "Give the application Sites.ReadWrite.All, or write access to this one site."
+    raise FreshlineError(f"SharePoint refused {what}: {error_text(response)}.", remedy=remedy)
