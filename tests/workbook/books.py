@@ -8,6 +8,7 @@ from datetime import UTC
 
 import openpyxl
 import pyarrow as pa
+import pypdfium2
 import xlsxwriter
 from python_calamine import CalamineWorkbook
 
@@ -154,3 +155,14 @@ def opened_in_office(paths, folder):
     command = [require_office(), profile, "--headless", "--convert-to", "xlsx", "--outdir", folder]
     subprocess.run([*command, *paths], check=True, capture_output=True)
     return [folder / f"{path.stem}.xlsx" for path in paths]
+
+
+def rendered(path, view, kind, notes=None):
+    require_office()
+    with opened(path) as book:
+        return render.render(book, view, kind, True, notes or Notes())
+
+
+def words(pdf):
+    with pypdfium2.PdfDocument(pdf) as document:
+        return " ".join(page.get_textpage().get_text_bounded() for page in document).split()

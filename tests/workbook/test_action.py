@@ -224,7 +224,7 @@ def test_plan_finds_faults_and_writes_nothing(shop, path):
     shop.excel["tables"] = {"Sales": {"sql": "select item from sales"}}
     assert "no column 'Amount'" in shop.plan().lines[0]
     shop.excel["tables"] = {"Sale": "sales"}
-    assert shop.plan().lines == ["The workbook has no table 'Sale'.", "Its tables are: Sales."]
+    assert shop.plan().lines == ["The workbook has no table 'Sale'. Its tables are: Sales."]
 
 
 def test_a_mail_carries_the_workbook_and_its_picture(shop, path, monkeypatch):

@@ -2,7 +2,6 @@
 
 import io
 
-import pypdfium2
 import pytest
 from PIL import Image
 
@@ -17,24 +16,15 @@ from tests.workbook.books import (
     opened,
     plain_book,
     refresh,
+    rendered,
     require_office,
     sales,
     sales_book,
+    words,
 )
 from tests.workbook.models import add_model
 
 ACCENT = (0x4F, 0x81, 0xBD)
-
-
-def rendered(path, view, kind, notes=None):
-    require_office()
-    with opened(path) as book:
-        return render(book, view, kind, True, notes or Notes())
-
-
-def words(pdf):
-    with pypdfium2.PdfDocument(pdf) as document:
-        return " ".join(page.get_textpage().get_text_bounded() for page in document).split()
 
 
 def test_a_range_is_recalculated_and_shown_alone(path):

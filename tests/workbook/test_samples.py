@@ -10,7 +10,18 @@ import pytest
 from freshline.errors import FreshlineError
 from freshline.workbook.model import model_tables
 from tests.support import shared_data
-from tests.workbook.books import cells, changed_parts, opened, opened_in_office, parts, refresh
+from tests.workbook.books import (
+    cells,
+    changed_parts,
+    opened,
+    opened_in_office,
+    parts,
+    refresh,
+    rendered,
+    sales,
+    sales_book,
+    words,
+)
 
 TABLES = {
     "DataTableCities.xlsx": ["BigCity", "SmallCity"],
@@ -117,3 +128,13 @@ def test_libreoffice_shows_the_right_totals(tmp_path):
     summary = openpyxl.load_workbook(shown[2], data_only=True)["Formula"]
     values = {value for row in summary.values for value in row}
     assert {"Total city proper population in world's 20 largest cities", 210} <= values
+
+
+def test_a_table_beside_real_macros(tmp_path):
+    macros = tmp_path / "vbaProject.bin"
+    macros.write_bytes(parts(shared_data("workbooks", "SimpleMacro.xlsm"))["xl/vbaProject.bin"])
+    with sales_book(path := tmp_path / "macros.xlsm") as (book, _):
+        book.add_vba_project(macros)
+    refresh(path, Sales=sales(5))
+    assert parts(path)["xl/vbaProject.bin"] == macros.read_bytes()
+    assert words(rendered(path, None, "pdf"))[-3:] == ["item", "5", "50.00"]

@@ -70,6 +70,13 @@ def test_formulas_with_addresses_are_filled_down_and_outlive_an_emptying(path):
     assert sheet["E8"].value == "=C8/SUM($C$3:$C$8)+LOG10(C7)"
 
 
+def test_a_column_of_typed_values_is_not_taken_for_a_calculated_one(path):
+    with sales_book(path, columns=[{"header": "Target"}]) as (_, sheet):
+        sheet.write_column("D3", ["=100*12", 900, 700])
+    with pytest.raises(FreshlineError, match="no column 'Target'"):
+        refresh(path, Sales=sales(3))
+
+
 def test_a_shared_formula_survives_the_loss_of_its_first_cell(path):
     with sales_book(path, columns=[DOUBLED]) as (_, sheet):
         sheet.write("D9", "=0")
@@ -96,7 +103,7 @@ def test_columns_match_by_header_in_any_order(path):
 
 def test_a_missing_table_or_column_is_named_with_those_that_exist(path):
     plain_book(path)
-    with pytest.raises(FreshlineError, match=r"no table 'Sale'.\nIts tables are: Sales\."):
+    with pytest.raises(FreshlineError, match=r"no table 'Sale'\. Its tables are: Sales\."):
         refresh(path, Sale=sales(1))
     with pytest.raises(FreshlineError, match=r"no column 'Amount'\. Their columns are: item, sum"):
         refresh(path, Sales=sales(1).rename_columns(["item", "sum"]))

@@ -14,7 +14,7 @@ from freshline.workbook import styles
 from freshline.workbook.book import Book, Table
 from freshline.workbook.follow import Follower, Resize, Use
 from freshline.workbook.package import is_set, tag
-from freshline.workbook.references import letters, qualify, row_template
+from freshline.workbook.references import letters, qualify, row_template, shift
 from freshline.workbook.sheet import FORMULA, Cell, attributes, spell, xml_of
 from freshline.workbook.spool import Spool
 from freshline.workbook.survey import Survey
@@ -40,12 +40,11 @@ def match_columns(table: Table, survey: Survey, names: Sequence[str]) -> list[in
     for number, header, column in zip(
         table.area.columns, table.headers, table.columns, strict=True
     ):
-        first = survey.cells.get((table.body.top, number))
         if formula := column.findtext(_CALCULATED):
             origins.append(formula)
         elif (position := _position(header, names, table)) is not None:
             origins.append(position)
-        elif first and (formula := survey.formula(first)):
+        elif formula := _filled_formula(table, survey, number):
             origins.append(formula)
         else:
             missing.append(f"'{header}'")
@@ -57,6 +56,13 @@ def match_columns(table: Table, survey: Survey, names: Sequence[str]) -> list[in
             "columns as the headers do.",
         )
     return origins
+
+
+def _filled_formula(table: Table, survey: Survey, column: int) -> str | None:
+    """The first cell's formula if it was filled down. Other programs do not declare these."""
+    ends = [survey.cells.get((row, column)) for row in (table.body.top, table.body.bottom)]
+    first, last = (survey.formula(cell) if cell else None for cell in ends)
+    return first if first and shift(first, len(table.body.rows) - 1, 0) == last else None
 
 
 def _position(header: str, names: Sequence[str], table: Table) -> int | None:

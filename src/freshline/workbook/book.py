@@ -99,7 +99,7 @@ class Book:
         for table in self.tables:
             if table.name.casefold() == name.casefold():
                 return table
-        raise FreshlineError(f"The workbook has no table '{name}'.", remedy=self.tables_on_offer())
+        raise FreshlineError(f"The workbook has no table '{name}'. {self.tables_on_offer()}")
 
     def tables_on_offer(self) -> str:
         if not self.tables:

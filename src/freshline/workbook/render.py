@@ -3,7 +3,6 @@
 import io
 import os
 import shutil
-import subprocess
 import tempfile
 import threading
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, suggest
+from freshline.processes import run_quietly
 from freshline.reporting import Reporter
 from freshline.workbook.banding import paint
 from freshline.workbook.book import Book, Sheet, area_of
@@ -31,6 +31,7 @@ _PAGE_MM = (500, 700)
 _PIXELS_PER_POINT = 2
 _PDFIUM_LOCK = threading.Lock()
 _BORDER = 16
+_TWO_PAGES = 'pdf:calc_pdf_Export:{"PageRange":{"type":"string","value":"1-2"}}'
 _SIGNS_OF_TROUBLE = {
     "#NAME?": "this LibreOffice may lack a function that the workbook uses",
     "###": "a column is too narrow for its numbers; widen it in Excel",
@@ -91,18 +92,23 @@ def render(book: Book, view: str | None, kind: str, recalculate: bool, reporter:
 
     if not (office := find_office()):
         raise OfficeMissing
-    _print_only(book, find_view(book, view), kind, recalculate, reporter)
+    _print_only(book, find_view(book, view), kind, recalculate)
     _cut_links(book)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         folder = Path(name)
         book.package.save(folder / "view.xlsx")
         _write_profile(folder / "profile", (*_PROFILE, _RECALCULATE) if recalculate else _PROFILE)
-        content = _convert(office, folder, book.package.deadline)
+        content = _convert(office, folder, kind, book.package.deadline)
     with _PDFIUM_LOCK, pypdfium2.PdfDocument(content) as document:
         shown = document[0].get_textpage().get_text_bounded()
         for sign, cause in _SIGNS_OF_TROUBLE.items():
             if sign in shown:
                 reporter.warn(f"The picture shows {sign}: {cause}.")
+        if kind == "png" and len(document) > 1:
+            reporter.warn(
+                "The view is too long for one picture, which shows only its top. "
+                f"Name a range of up to {MAX_PICTURE_ROWS} rows, or ask for a PDF."
+            )
         # Debian's libreoffice-calc cannot write PNG itself.
         return _trimmed(document[0]) if kind == "png" else content
 
@@ -116,7 +122,7 @@ def _cut_links(book: Book) -> None:
     package.delete(book.part, "connections")
 
 
-def _print_only(book: Book, view: View, kind: str, recalculate: bool, reporter: Reporter) -> None:
+def _print_only(book: Book, view: View, kind: str, recalculate: bool) -> None:
     """Hidden sheets are not printed, unless they have a print area."""
     sheet, area = view
     number = str(book.sheets.index(sheet))
@@ -124,13 +130,14 @@ def _print_only(book: Book, view: View, kind: str, recalculate: bool, reporter: 
         other.entry.set("state", "visible" if other is sheet else "hidden")
     for window in book.root.iter(tag("workbookView")):
         window.attrib.update({"activeTab": number, "firstSheet": number})
-    has_print_area = False
     for name in (name for name in book.names if name.get("name") == _PRINT_AREA):
         if area or name.get("localSheetId") != number:
             remove(name)
-        else:
-            has_print_area = True
     if not sheet.has_cells:
+        # Some programs leave the size of a chart sheet's chart to Excel.
+        for drawing in book.package.related(sheet.part, "drawing"):
+            for size in book.package.xml(drawing.part).iterfind("*/{*}ext[@cx='0']"):
+                size.attrib.update({"cx": "8660000", "cy": "6280000"})
         return
     tables = [table for table in book.tables if table.sheet is sheet]
     survey = Survey(book, sheet, [Resize(table, len(table.body.rows)) for table in tables])
@@ -141,11 +148,6 @@ def _print_only(book: Book, view: View, kind: str, recalculate: bool, reporter: 
     frame = survey.frame
     used = next(map(area_of, frame.iter(tag("dimension"))), Area(1, 1, 1, 1))
     whole = kind == "png" and (len((area or used).rows) <= MAX_PICTURE_ROWS)
-    if kind == "png" and not whole and (area or not has_print_area):
-        reporter.warn(
-            f"'{sheet.name}' is too long for one picture, which shows only its top. "
-            f"Name a range of up to {MAX_PICTURE_ROWS} rows, or ask for a PDF."
-        )
     if area:
         name = book.root.makeelement(tag("definedName"), name=_PRINT_AREA, localSheetId=number)
         corners = (Corner(*area[:2], True, True), Corner(*area[2:], True, True))
@@ -205,11 +207,12 @@ def _write_profile(folder: Path, settings: tuple[tuple[str, str, str], ...]) -> 
     )
 
 
-def _convert(office: str, folder: Path, deadline: Deadline) -> bytes:
+def _convert(office: str, folder: Path, kind: str, deadline: Deadline) -> bytes:
+    to = _TWO_PAGES if kind == "png" else "pdf"
     # A profile of its own also keeps it apart from any LibreOffice that a person has open.
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-    options = ["--headless", "--norestore", "--convert-to", "pdf", "--outdir", str(folder)]
-    said = _run([office, profile, *options, str(folder / "view.xlsx")], deadline)
+    options = ["--headless", "--norestore", "--convert-to", to, "--outdir", str(folder)]
+    said = run_quietly([office, profile, *options, str(folder / "view.xlsx")], deadline)
     result = folder / "view.pdf"
     if not result.exists():
         raise FreshlineError(
@@ -217,18 +220,6 @@ def _convert(office: str, folder: Path, deadline: Deadline) -> bytes:
             remedy="Check that its spreadsheet part is installed: apt install libreoffice-calc.",
         )
     return result.read_bytes()
-
-
-def _run(command: list[str], deadline: Deadline) -> str:
-    with (
-        subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True
-        ) as process,
-        deadline.interrupting(lambda: os.killpg(process.pid, 9)),
-    ):
-        said = process.communicate()[1]
-    deadline.check()
-    return said.decode(errors="replace")
 
 
 def _trimmed(page: Any) -> bytes:

@@ -67,9 +67,11 @@ class Survey:
         self.sheet = sheet
         own = [resize for resize in resizes if resize.table.sheet is sheet]
         tables = [resize.table for resize in own]
-        rows = [row for t in tables for row in (t.area.top, t.body.top, t.area.bottom)]
+        rows = [
+            row for t in tables for row in (t.area.top, t.body.top, t.body.bottom, t.area.bottom)
+        ]
         self.cells: dict[tuple[int, int], Cell] = {}
-        """The header, first and last rows of each table that is being refilled."""
+        """The two rows at the top and the two at the bottom of each table being refilled."""
         self.occupied: dict[Area, Cell] = {}
         """For each area that a table would grow into, the first cell in the way."""
         self.inputs: dict[int, set[Input]] = defaultdict(set)

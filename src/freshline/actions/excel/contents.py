@@ -44,8 +44,8 @@ class Contents:
             self._check_model(book)
         if not settings.tables:
             raise FreshlineError(
-                "There is nothing to refresh: the action lists no tables.",
-                remedy=book.tables_on_offer(),
+                f"The action lists nothing to refresh in the workbook. {book.tables_on_offer()}",
+                remedy="List its tables under tables, or its connections with engine: excel.",
             )
 
     def _check_model(self, book: Book) -> None:

@@ -38,6 +38,11 @@ def work_folder(context: ActionContext, place: Place) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(exist_ok=True)
         yield folder
+    except OSError as error:
+        raise FreshlineError(
+            f"The workbook's private copy in {folder.parent} cannot be made: {error}.",
+            remedy="Check the free space and this account's rights there.",
+        ) from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         lock.release()
