@@ -30,6 +30,8 @@ class RunRequest:
     with_needs: bool = False
     start: str | None = None
     end: str | None = None
+    accept_only: Sequence[str] = ()
+    """With `accept`, the tables that it is for; none means all."""
 
     id: str | None = None
     """A run that exists under this id goes on from its unfinished steps."""
@@ -40,6 +42,10 @@ class RunRequest:
     """By default, the machine's name and the process id."""
     labels: frozenset[str] | None = None
     """If set, an action for any other `worker` stays pending, as does the run, to be resumed."""
+    only_labelled: bool = False
+    """With `labels`, steps that name no `worker` stay pending too."""
+    without: Sequence[str] = ()
+    """Steps to leave out."""
     patience: float | None = None
     """Seconds to wait for another run of the same job; by default `lock_timeout`."""
     before_commit: Callable[[], None] | None = None
@@ -86,9 +92,17 @@ def select_steps(config: Config, request: RunRequest) -> dict[str, str | None]:
         for step, job in list(steps.items()):
             for need in all_needs(config, [step]):
                 steps.setdefault(need, job)
+    for step in request.without:
+        steps.pop(step, None)
     if request.start or request.end:
         _check_range(config, request, steps)
     return steps
+
+
+def label_of(config: Config, step: str, job: str | None) -> str:
+    """The label of the workers that may run a step for a job; blank if any may."""
+    action = config.actions.get(step)
+    return (action and action.worker) or (job and config.jobs[job].worker) or ""
 
 
 def _check_range(config: Config, request: RunRequest, steps: Iterable[str]) -> None:
