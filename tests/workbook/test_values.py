@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+import duckdb
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -90,6 +91,14 @@ def test_date_serials_in_both_calendars(path, is_1904, serials):
             path, SHEET
         )
     assert cells(path, "B8:B8") == [[date(2026, 8, 9)]]
+
+
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+def test_infinite_dates_become_words(path, kind):
+    sql = f"select unnest(['infinity', '-infinity', null])::{kind} as moment"
+    values = pa.table(duckdb.sql(sql))["moment"]
+    found = round_trip(plain_book(path), values, zone=ZoneInfo("Asia/Tokyo"))
+    assert found == ["infinity", "-infinity", ""]
 
 
 def test_instants_show_the_projects_wall_clock(path):

@@ -128,7 +128,7 @@ class Body:
     @property
     def most_bytes(self) -> int:
         formulas = sum(2 * len(origin) for origin in self._origins if isinstance(origin, str))
-        return 2 * self._spool.bytes + self.resize.rows * (70 * len(self._origins) + formulas)
+        return 2 * self._spool.bytes + self.resize.rows * (100 * len(self._origins) + formulas)
 
     def remarks(self) -> list[str]:
         return [remark for writer in self._writers.values() for remark in writer.remarks()]

@@ -174,7 +174,9 @@ class ColumnWriter:
             zoned = values.type.tz
             micros = values.cast(pa.timestamp("us", zoned), safe=False).cast(pa.int64())
             if zoned:
-                micros = pc.add(micros, self._offsets(micros))
+                endless = pc.greater(pc.abs(micros), 2**62)
+                offsets = self._offsets(pc.if_else(endless, 0, micros))
+                micros = pc.if_else(endless, micros, pc.add(micros, offsets))
             values = micros.cast(pa.timestamp("us"))
             days = pc.divide(micros.cast(pa.float64(), safe=False), _DAY)
         first = date(1904 if self._is_1904 else 1900, 1, 1)
@@ -185,7 +187,13 @@ class ColumnWriter:
         if not self._is_1904:
             # Excel counts a 29 February 1900 that never was.
             serials = pc.if_else(pc.less(serials, 61), pc.subtract(serials, 1), serials)
-        return self._numbers_unless(as_text(serials), unfit, "early", lambda: as_text(values))
+
+        def spelled() -> Array:
+            # Arrow has no word for the extremes that stand for infinity.
+            beyond = r"^<value out of range: (-?).*"
+            return pc.replace_substring_regex(as_text(values), beyond, r"\1infinity")
+
+        return self._numbers_unless(as_text(serials), unfit, "early", spelled)
 
     def _offsets(self, micros: Array) -> Array:
         """The zone's offset at each instant. Arrow's own zone data is absent on Windows."""

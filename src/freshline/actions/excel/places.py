@@ -168,7 +168,7 @@ else:
         status = original.stat()
         # Only root may give a file away, and a share may have no owners or modes at all.
         for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
-            with contextlib.suppress(PermissionError):
+            with contextlib.suppress(OSError):
                 os.chown(copy, owner, group)
         with contextlib.suppress(PermissionError):
             shutil.copystat(original, copy)
