@@ -17,11 +17,12 @@ MAIL = {"to": "boss@example.org", "subject": "KPIs"}
 
 
 class Shop:
-    """Loads the tables `sales` and `branch` from SQLite into DuckDB."""
+    """Loads the tables `sales` and `branch` from SQLite into `warehouse`."""
 
     def __init__(self, folder):
         self.folder = folder
         self.file = folder / "freshline.yaml"
+        self.warehouse = "duckdb:///warehouse.duckdb"
         self.execute("create table sales (id integer, Branch text, day date, amount real)")
         self.execute("create table branch (name text)")
         self.execute("insert into branch values ('East'), (?)", OAK)
@@ -46,6 +47,7 @@ class Shop:
     def configure(self, actions, **services):
         settings = {
             "timezone": "America/Chicago",
+            "warehouse": self.warehouse,
             "retry_delay": "0.01s",
             "timeout": "2m",
             "sources": {"shop": "sqlite:///shop.db"},
@@ -63,6 +65,12 @@ class Shop:
         run = self.run(*names, **options)
         assert run.exit_status == 0, [step.text for step in run.steps]
         return run
+
+    def failure(self, name):
+        """The text of a step that must fail with no mail written."""
+        step = self.run().step(name)
+        assert (step.outcome, self.mails()) == ("failed", []), step.text
+        return step.text
 
     def plan(self, name):
         with Project(self.file) as project:

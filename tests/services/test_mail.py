@@ -63,14 +63,15 @@ def test_a_bare_mail_describes_its_tables_once_per_change(shop):
 
 def test_tables_are_formatted_cut_and_escaped(shop):
     sql = """select 2027 as year, 12345 as id, 12345 as units, 1234.50::decimal(9, 2) as amount,
-        0.00001::double as tiny, null::text as blank, '<b>x</b> & y' as "<i>",
+        0.00001::double as tiny, (4000 / 3)::decimal(20, 12) as mean,
+        null::text as blank, '<b>x</b> & y' as "<i>",
         timestamptz '2027-01-04 18:00:00+00' as seen from sales"""
     tables = [{"title": "A & B", "sql": sql, "max_rows": 1}, {"sql": "from branch where false"}]
     configure(shop, tables=tables, text="Hello <all>,\nline two\n\nBye")
     shop.run_well()
     text, html = (body_of(shop.mails()[0], kind) for kind in ("plain", "html"))
-    row = "2027 12345 12,345 1,234.50 1e-05 <b>x</b> & y 2027-01-04 12:00 … and 1 more row."
-    assert row in " ".join(text.split()) and "No rows." in text
+    row = "2027 12345 12,345 1,234.50 1e-05 1,333.3333 <b>x</b> & y 2027-01-04 12:00"
+    assert f"{row} … and 1 more row." in " ".join(text.split()) and "No rows." in text
     assert not any(tag in html for tag in ("<b>", "<i>", "<all>"))
     assert "Hello &lt;all&gt;,<br>line two</p>" in html
 

@@ -43,12 +43,6 @@ def configure(powerbi, shop, model):
     return configure
 
 
-def failure(shop, step="kpi"):
-    result = shop.run().step(step)
-    assert (result.outcome, shop.mails()) == ("failed", []), result.text
-    return result.text
-
-
 @pytest.mark.parametrize("headers", [["RequestId"], ["x-ms-request-id"], ["Location"], []])
 def test_refreshes_and_verifies(shop, powerbi, model, configure, headers):
     powerbi.id_headers = headers
@@ -63,7 +57,7 @@ def test_an_earlier_success_is_not_taken_for_ours(shop, powerbi, model, configur
     powerbi.queue(model, after_seconds(0))
     powerbi.unlisted_for = 2
     model.failure = "The credentials are invalid."
-    assert "ProcessingError: The credentials are invalid." in failure(shop)
+    assert "ProcessingError: The credentials are invalid." in shop.failure("kpi")
 
 
 def test_a_dropped_request_is_made_again(shop, powerbi, configure):
@@ -100,7 +94,7 @@ def test_daily_quota(shop, powerbi, model, configure):
         powerbi.queue(model, after_seconds(0))
     assert "7 of its 8 daily refreshes" in shop.run_well("sales", "kpi").step("kpi").warnings[0]
     shop.sell()
-    assert "allows 8 refreshes a day" in failure(shop)
+    assert "allows 8 refreshes a day" in shop.failure("kpi")
     assert len(powerbi.seen("POST", "refreshes")) == 2
 
 
@@ -126,7 +120,7 @@ def test_failure_of_some_tables_gives_the_engines_message(shop, powerbi, configu
     configure(tables={"Sale": "sales", "Branch": "branch"})
     shop.run_well("all-tables", "kpi")
     shop.sell()
-    assert "The specified table 'Sale' is not found." in failure(shop)
+    assert "The specified table 'Sale' is not found." in shop.failure("kpi")
 
 
 @pytest.mark.parametrize("carried_out", [True, False])
@@ -148,13 +142,13 @@ def test_after_a_crash_the_same_refresh_is_polled(shop, powerbi, configure):
 def test_verify_fails_on_old_rows_bad_dax_and_a_cut_result(shop, powerbi, model, configure):
     model.source = lambda: shop.sales()[:1]
     configure(verify=CHECKS[1])
-    assert "it shows 1, and the warehouse has 2" in failure(shop)
+    assert "it shows 1, and the warehouse has 2" in shop.failure("kpi")
     model.source = shop.sales
     configure(verify=CHECKS[0] | {"dax": "MAX(Sales[Date])"})
-    assert "Column 'Date' in table 'Sales' cannot be found" in failure(shop)
+    assert "Column 'Date' in table 'Sales' cannot be found" in shop.failure("kpi")
     powerbi.max_rows = 1
     configure(verify=CHECKS[2])
-    assert "did not answer EVALUATE Sales in full" in failure(shop)
+    assert "did not answer EVALUATE Sales in full" in shop.failure("kpi")
     assert len(powerbi.jobs) == 2
 
 
@@ -205,13 +199,13 @@ def test_filtered_picture(shop, model, configure, filters, amount):
 )
 def test_a_filter_that_would_be_dropped_stops_the_mail(shop, configure, filters, expected):
     configure(mail={"images": PICTURE | {"filters": filters}})
-    assert expected in failure(shop, "send")
+    assert expected in shop.failure("send")
 
 
 def test_export_faults(shop, powerbi, configure):
     configure(mail={"images": PICTURE})
     powerbi.png_allowed = False
-    assert "Export reports as image files" in failure(shop, "send")
+    assert "Export reports as image files" in shop.failure("send")
     powerbi.png_allowed = True
     powerbi.fail("GET", "/exports/", Reply(200, {"status": "Failed"}, {"Retry-After": 0}))
     assert shop.run_well().step("send").attempts == 2

@@ -37,13 +37,6 @@ def configure(tableau, shop, workbook):
     return configure
 
 
-def failure(shop, step="kpi"):
-    """The text of a step that must fail with no mail sent."""
-    result = shop.run().step(step)
-    assert (result.outcome, shop.mails()) == ("failed", []), result.text
-    return result.text
-
-
 def test_refreshes_once_per_change_and_signs_out(shop, tableau, workbook, configure):
     configure(verify=[NEWEST, TOTAL])
     assert shop.run_well().step("kpi").message == (
@@ -68,12 +61,12 @@ def test_other_content(shop, tableau, workbook, configure, kind, incremental):
 def test_incremental_needs_a_recent_server(shop, tableau, configure):
     tableau.version = "3.19"
     configure(incremental=True)
-    assert "needs 3.25" in failure(shop)
+    assert "needs 3.25" in shop.failure("kpi")
 
 
 def test_live_workbook_is_only_read(shop, tableau, workbook, configure):
     workbook.live = True
-    assert "set refresh: false" in failure(shop)
+    assert "set refresh: false" in shop.failure("kpi")
     configure(refresh=False, verify=TOTAL)
     assert "1,234.75" in shop.run_well().step("kpi").message
 
@@ -117,7 +110,7 @@ def test_other_logins(shop, tableau, configure, login):
 def test_wrong_token_is_tried_once_and_never_stored(shop, tableau, workbook):
     actions = {f"kpi{n}": {"tableau": {"workbook": KPI}} for n in range(5)}
     shop.configure(actions, tableau=tableau.service | {"token": "not-the-token"})
-    assert "refused the sign-in" in failure(shop, "kpi4")
+    assert "refused the sign-in" in shop.failure("kpi4")
     assert len(tableau.seen("POST", "signin")) == 1
     assert b"not-the-token" not in shop.state()
 
@@ -127,7 +120,7 @@ def test_private_authority(shop, authority):
         tableau.add("workbook", KPI)
         actions = {"kpi": {"tableau": {"workbook": KPI}}}
         shop.configure(actions, tableau=tableau.service)
-        assert "is not trusted" in failure(shop)
+        assert "is not trusted" in shop.failure("kpi")
         shop.configure(actions, tableau=tableau.service | {"ca_file": authority.file})
         shop.run_well()
 
@@ -136,12 +129,12 @@ def test_private_authority(shop, authority):
 def test_a_login_page_is_not_taken_for_tableau(shop, tableau, configure, path):
     page = Reply(200, b"<html><body>Sign in</body></html>", {"Content-Type": "text/html"})
     tableau.fail("POST" if path == "signin" else "GET", path, page, times=9)
-    assert "did not answer as Tableau" in failure(shop)
+    assert "did not answer as Tableau" in shop.failure("kpi")
 
 
 def test_failed_job_gives_its_reason_and_is_tried_again(shop, tableau, workbook, configure):
     workbook.failure = "Login failed for user 'etl'."
-    assert "failed: Login failed for user 'etl'." in failure(shop)
+    assert "failed: Login failed for user 'etl'." in shop.failure("kpi")
     assert not tableau.sessions
     workbook.failure = None
     shop.run_well()
@@ -150,7 +143,7 @@ def test_failed_job_gives_its_reason_and_is_tried_again(shop, tableau, workbook,
 
 def test_cancelled_job(shop, tableau, configure):
     tableau.may_end = lambda job: setattr(job, "status", "cancelled")
-    assert "was cancelled" in failure(shop)
+    assert "was cancelled" in shop.failure("kpi")
 
 
 @pytest.mark.parametrize("administrator", [True, False])
@@ -218,7 +211,7 @@ def test_a_faulty_answer_never_means_two_refreshes(
 
 def test_a_wait_beyond_the_time_limit_is_reported(shop, tableau, configure):
     tableau.fail("POST", "refresh", error(429000, "Too many requests", "Retry in 45 minutes."))
-    assert "asks for a wait of 45 min" in failure(shop)
+    assert "asks for a wait of 45 min" in shop.failure("kpi")
 
 
 def test_faults_while_polling_or_exporting_keep_the_job(shop, tableau, configure):
@@ -239,7 +232,7 @@ def test_after_a_crash_the_same_job_is_polled(shop, tableau, configure, argument
 def test_time_limit_leaves_the_job_for_the_next_run(shop, tableau, workbook, configure):
     tableau.may_end = never
     configure(timeout="3s")
-    assert "was left running" in failure(shop)
+    assert "was left running" in shop.failure("kpi")
     assert not tableau.sessions
     tableau.jobs[0].may_end = after_polls(0)
     configure()
@@ -250,7 +243,7 @@ def test_time_limit_leaves_the_job_for_the_next_run(shop, tableau, workbook, con
 @pytest.mark.parametrize("meanwhile", ["new rows", "job forgotten"])
 def test_an_earlier_job_that_will_not_do_is_replaced(shop, tableau, workbook, configure, meanwhile):
     tableau.fail("GET", "/jobs/", error(403000, "Forbidden", "No."))
-    failure(shop)
+    shop.failure("kpi")
     tableau.jobs[0].may_end = after_polls(0)
     shop.sell() if meanwhile == "new rows" else tableau.jobs.clear()
     shop.run_well()
@@ -262,7 +255,7 @@ def test_success_on_old_rows_is_a_mismatch_that_blocks_the_mail(shop, tableau, w
     old = shop.sales()
     workbook.source = lambda: old
     shop.sell()
-    assert "it shows 1/5/2027, and the warehouse has 2027-01-06" in failure(shop)
+    assert "it shows 1/5/2027, and the warehouse has 2027-01-06" in shop.failure("kpi")
     workbook.source = shop.sales
     shop.run_well()
     assert len(shop.mails()) == 1
@@ -329,7 +322,7 @@ def test_a_filter_that_would_be_dropped_stops_every_mail(
     tableau.version = version
     groups = {"east": {"to": "east@example.org", "filters": {field: "East"}}}
     configure(mail={"groups": groups, "attach": "kpi"})
-    assert expected in failure(shop, "send")
+    assert expected in shop.failure("send")
 
 
 def test_a_filter_on_the_only_value_is_not_taken_for_a_dropped_one(shop, configure):

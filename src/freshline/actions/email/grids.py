@@ -20,6 +20,7 @@ from freshline.wording import size
 
 MAX_CELL_LENGTH = 500
 _FLOAT_PLACES = 4
+_EXACT_PLACES = 10
 # Numbers in such columns are labels, which take no thousands separator.
 _LABEL = re.compile(r"(?i:(^|[\W_])(id|key|code|no|year|yr|fy|zip|sku|barcode))$|[a-z](ID|Id|Key)$")
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.,]*$)")
@@ -79,9 +80,9 @@ def read_csv(
     text = io.TextIOWrapper(content, encoding="utf-8-sig", newline="", write_through=True)
     writer = csv.writer(text)
     with _filtered(context, name, sql, filters) as (schema, batches):
-        writer.writerow(map(_csv_field, schema.names))
+        writer.writerow(map(csv_field, schema.names))
         for batch in batches:
-            columns = (map(_csv_field, column.to_pylist()) for column in batch.columns)
+            columns = (map(csv_field, column.to_pylist()) for column in batch.columns)
             writer.writerows(zip(*columns, strict=True))
             if content.tell() > max_bytes:
                 raise FreshlineError(f"{name} is over {size(max_bytes)} as CSV. No mail was sent.")
@@ -141,9 +142,16 @@ def _is_number(kind: pa.DataType) -> bool:
     )
 
 
+def _is_inexact(value: Any) -> bool:
+    """Floats, and the long decimals that a database's division gives, are shown rounded."""
+    if isinstance(value, Decimal):
+        return -int(value.as_tuple().exponent) > _EXACT_PLACES
+    return isinstance(value, float)
+
+
 def _cells(column: str, values: list[Any], zone: tzinfo | None) -> list[str]:
     separator = "" if _LABEL.search(column) else ","
-    floats = [value for value in values if isinstance(value, float) and math.isfinite(value)]
+    floats = [value for value in values if _is_inexact(value) and math.isfinite(value)]
     decimals = (f"{value:.{_FLOAT_PLACES}f}".rstrip("0").partition(".")[2] for value in floats)
     places = max(map(len, decimals), default=0)
 
@@ -155,11 +163,11 @@ def _cells(column: str, values: list[Any], zone: tzinfo | None) -> list[str]:
                 return "yes" if value else "no"
             case int():
                 return f"{value:{separator}}"
-            case Decimal():
+            case Decimal() if not _is_inexact(value):
                 return f"{value:{separator}f}"
-            case float() if 0 < abs(value) < 10**-_FLOAT_PLACES:
+            case float() | Decimal() if 0 < math.fabs(value) < 10**-_FLOAT_PLACES:
                 return f"{value:.3g}"
-            case float():
+            case float() | Decimal():
                 return f"{value:{separator}.{places}f}"
             case datetime():
                 local = value.astimezone(zone) if value.tzinfo else value
@@ -170,7 +178,7 @@ def _cells(column: str, values: list[Any], zone: tzinfo | None) -> list[str]:
     return [cell(value) for value in values]
 
 
-def _csv_field(value: Any) -> Any:
+def csv_field(value: Any) -> Any:
     if isinstance(value, str):
         # A spreadsheet would run such text as a formula.
         return f"'{value}" if _FORMULA.match(value) else value
