@@ -38,7 +38,10 @@ _EXPECTED = {
 
 def load_config(path: Path | str = FILE_NAME) -> Config:
     """Read and validate a configuration file. Raises `ConfigError`."""
-    path = Path(path)
+    return parse_config(read_content(Path(path)), Path(path))
+
+
+def read_content(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"{path} is larger than {MAX_BYTES // 2**20} MB.")
@@ -50,7 +53,7 @@ def load_config(path: Path | str = FILE_NAME) -> Config:
         ) from None
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
-    return parse_config(content, path)
+    return content
 
 
 def parse_config(content: str | bytes, path: Path) -> Config:

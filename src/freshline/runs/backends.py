@@ -148,7 +148,8 @@ class Postgres(Backend):
         # The keep-alives free the locks of a machine that vanished within about a minute.
         self.connection.execute(
             "set timezone = 'UTC'; set datestyle = iso; set tcp_keepalives_idle = 30; "
-            "set tcp_keepalives_interval = 10; set tcp_keepalives_count = 3"
+            "set tcp_keepalives_interval = 10; set tcp_keepalives_count = 3; "
+            "set idle_in_transaction_session_timeout = '30s'"
         )
 
     def execute(self, sql: str, values: list[Any] | None = None) -> Any:

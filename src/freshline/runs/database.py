@@ -21,7 +21,7 @@ Statement = tuple[str, list[Any]]
 OUTAGE_SECONDS = 60.0
 JSON_COLUMNS = {
     *("names", "options", "warnings", "schema_changes", "acted_on", "gaps"),
-    *("sample_columns", "sample_rows", "value"),
+    *("sample_columns", "sample_rows", "value", "labels"),
 }
 # Names and keys are never masked: a password that happens to spell one must not break look-ups.
 _IDENTIFIERS = {
@@ -140,6 +140,12 @@ class Database:
             # A lock has gone with its connection.
             with contextlib.suppress(*self._backend.errors):
                 self._backend.unlock(name, last_use)
+
+    def is_free(self, name: str) -> bool:
+        """Whether no thread or process has a lock that is used once, such as a run's."""
+        if is_free := self.try_lock(name):
+            self.unlock(name, last_use=True)
+        return is_free
 
     def evict(self, name: str) -> bool:
         """Free every lock of the process that holds this one. On SQLite only its death does."""

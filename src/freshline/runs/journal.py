@@ -14,6 +14,7 @@ from freshline.runs.results import RunResult, StepResult
 from freshline.runs.store import StateStore, run_lock, save_latest, save_run, save_step
 
 _POLL_SECONDS = 0.5
+_UNFINISHED = "('pending', 'running', 'interrupted')"
 _DISPLACED = "Another process took this run over."
 
 
@@ -54,6 +55,8 @@ class Journal:
         run = self._run
         self._database.write(
             save_run(run),
+            # The configuration may have lost some of them since the run was queued.
+            (f"delete from freshline_steps where run = ? and outcome in {_UNFINISHED}", [run.id]),
             *(save_step(step) for step in run.steps if not step.outcome.is_final),
             ("update freshline_runs set claim = claim + 1 where id = ?", [run.id]),
         )
@@ -87,6 +90,10 @@ class Journal:
         )
         self.add(save_step(step), *checks, save_latest(step, **success))
         self._wake.set()
+
+    def abandon(self) -> None:
+        """Write nothing more, as if the run had been taken over."""
+        self._displaced = True
 
     def confirm(self) -> None:
         """Raise `Stopped` unless this process still owns the run."""

@@ -142,6 +142,76 @@ MIGRATIONS = (
     );
     create index freshline_audit_by_time on freshline_audit (done_at);
 
+    create table freshline_jobs (
+        job text primary key,
+        schedule text not null default '',
+        decided_until {timestamp},
+        window_at {timestamp},
+        paused_at {timestamp},
+        paused_by text not null default '',
+        resumed_at {timestamp}
+    );
+
+    create table freshline_slots (
+        job text not null,
+        slot_at {timestamp} not null,
+        status text not null,
+        reason text not null,
+        run text,
+        primary key (job, slot_at)
+    );
+    create index freshline_slots_by_time on freshline_slots (slot_at);
+
+    create table freshline_requests (
+        run text primary key,
+        job text,
+        value text not null,
+        label text,
+        queued_at {timestamp} not null,
+        delayed_until {timestamp},
+        note text not null default '',
+        leg integer not null default 1,
+        config text,
+        plan text,
+        worker text,
+        process integer,
+        turn integer not null default 0,
+        deaths integer not null default 0
+    );
+
+    create table freshline_workers (
+        id text primary key,
+        host text not null,
+        process integer not null,
+        labels text not null,
+        concurrency integer not null,
+        state text not null,
+        started_at {timestamp} not null,
+        seen_at {timestamp} not null,
+        silent_until {timestamp} not null,
+        config text not null,
+        config_saved_at {timestamp} not null,
+        config_error text
+    );
+
+    create table freshline_alerts (
+        job text not null,
+        subject text not null,
+        state text not null,
+        raised_at {timestamp} not null,
+        primary key (job, subject)
+    );
+
+    create table freshline_notices (
+        id text primary key,
+        channel text not null,
+        value text not null,
+        raised_at {timestamp} not null,
+        due_at {timestamp} not null,
+        attempts integer not null default 0,
+        error text
+    );
+
     create table freshline_sizes (
         measured_at {timestamp} primary key,
         bytes bigint not null

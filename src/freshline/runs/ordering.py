@@ -3,6 +3,7 @@
 import bisect
 import graphlib
 from collections import Counter
+from collections.abc import Callable
 from enum import Enum, auto
 
 from freshline.config import Config
@@ -24,10 +25,10 @@ class StepQueue:
     """Orders by needs, also through steps outside the run, and then by position."""
 
     def __init__(
-        self, config: Config, run: RunResult, labels: frozenset[str] | None, single_process: bool
+        self, config: Config, run: RunResult, is_ours: Callable[[str], bool], single_process: bool
     ) -> None:
         self._config = config
-        self._labels = labels
+        self._is_ours = is_ours
         self._single_process = single_process
         self._steps = {step.name: step for step in run.steps if not step.outcome.is_final}
         involved = [*self._steps, *all_needs(config, self._steps)]
@@ -87,12 +88,6 @@ class StepQueue:
                 elif self._is_ours(name):
                     ready = self._ready[self._lane(name)]
                     bisect.insort(ready, self._steps[name], key=lambda step: step.position)
-
-    def _is_ours(self, name: str) -> bool:
-        action = self._config.actions.get(name)
-        return (
-            self._labels is None or not (action and action.worker) or action.worker in self._labels
-        )
 
     def _source(self, name: str) -> str | None:
         table = self._config.tables.get(name)

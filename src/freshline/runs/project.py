@@ -29,10 +29,14 @@ class Project:
     """A configuration with its run log. Thread-safe; it connects on first use."""
 
     def __init__(
-        self, config: Config | Path | str = FILE_NAME, *, clock: Clock = system_clock
+        self,
+        config: Config | Path | str = FILE_NAME,
+        *,
+        clock: Clock = system_clock,
+        store: StateStore | None = None,
     ) -> None:
         self.config = config if isinstance(config, Config) else load_config(config)
-        self.store = StateStore(self.config.state)
+        self.store = store or StateStore(self.config.state)
         self._clock = clock
 
     def __enter__(self) -> Self:

@@ -41,7 +41,7 @@ class RunRequest:
     worker: str | None = None
     """By default, the machine's name and the process id."""
     labels: frozenset[str] | None = None
-    """If set, an action for any other `worker` stays pending, as does the run, to be resumed."""
+    """If set, a step for any other `worker` stays pending, as does the run, to be resumed."""
     only_labelled: bool = False
     """With `labels`, steps that name no `worker` stay pending too."""
     without: Sequence[str] = ()

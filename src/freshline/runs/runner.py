@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import getpass
 import os
 import socket
 import time
@@ -11,9 +10,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from freshline.actions.identity import os_user
 from freshline.config import Config
 from freshline.deadline import Deadline
-from freshline.errors import Waiting
+from freshline.errors import Stopped, Waiting
 from freshline.runs.journal import Journal
 from freshline.runs.messages import tally
 from freshline.runs.observer import Observer
@@ -21,6 +21,7 @@ from freshline.runs.ordering import MAX_REMOTE_ACTIONS, StepQueue
 from freshline.runs.request import (
     Clock,
     RunRequest,
+    label_of,
     new_run_id,
     select_steps,
     system_clock,
@@ -58,6 +59,8 @@ class Run:
         self._jobs = select_steps(config, request)
         self._deadlines: dict[str, Deadline] = {}
         self._cancelled: str | None = None
+        self._journal: Journal | None = None
+        self._abandoned = False
         self.id = request.id or new_run_id(self._now())
 
     def cancel(self, reason: str = "The run was cancelled.") -> None:
@@ -65,6 +68,13 @@ class Run:
         self._cancelled = self._cancelled or reason
         for deadline in list(self._deadlines.values()):
             deadline.cancel(reason)
+
+    def abandon(self) -> None:
+        """Stop without recording anything more, so that the run can be resumed. Any thread."""
+        self._abandoned = True
+        if self._journal:
+            self._journal.abandon()
+        self.cancel("The run was handed to another worker.")
 
     def describe(self) -> RunResult:
         """The run as it stands before anything has started."""
@@ -77,7 +87,7 @@ class Run:
             names=names,
             options=self._request.options,
             triggered_by=self._request.triggered_by,
-            user_name=_os_user() if self._request.user_name is None else self._request.user_name,
+            user_name=os_user() if self._request.user_name is None else self._request.user_name,
             worker=self._request.worker or f"{socket.gethostname()}:{os.getpid()}",
             steps=[
                 StepResult(self.id, name, n, actions[name].kind if name in actions else "table")
@@ -97,7 +107,9 @@ class Run:
                     return earlier
                 _carry_over(earlier, run)
             run.outcome = Outcome.RUNNING
-            journal = Journal(self._store, run, self.cancel)
+            journal = self._journal = Journal(self._store, run, self.cancel)
+            if self._abandoned:
+                raise Stopped(self._cancelled or "")
             with journal.open():
                 self._observer.began(run)
                 self._work(run, journal, locks)
@@ -164,7 +176,7 @@ class Run:
                 run.outcome = Outcome.PENDING
 
     def _dispatch(self, run: RunResult, steps: Steps, warehouse: Warehouse) -> None:
-        queue = StepQueue(self._config, run, self._request.labels, warehouse.single_process)
+        queue = StepQueue(self._config, run, self._is_ours, warehouse.single_process)
         running: dict[Future[None], StepResult] = {}
         threads = 2 * self._config.parallel + MAX_REMOTE_ACTIONS
         with contextlib.ExitStack() as file, ThreadPoolExecutor(threads, "step") as pool:
@@ -189,6 +201,10 @@ class Run:
                 self.cancel(f"The run was stopped by {type(error).__name__}.")
                 raise
 
+    def _is_ours(self, step: str) -> bool:
+        labels, wanted = self._request.labels, label_of(self._config, step, self._jobs[step])
+        return labels is None or (wanted in labels if wanted else not self._request.only_labelled)
+
     def _deadline(self, step: str) -> Deadline:
         settings = self._config.tables.get(step) or self._config.actions[step]
         deadline = Deadline((settings.timeout or self._config.timeout).total_seconds())
@@ -205,10 +221,3 @@ def _carry_over(earlier: RunResult, run: RunResult) -> None:
     run.triggered_by, run.user_name = earlier.triggered_by, earlier.user_name
     if any(step.started_at for step in earlier.steps):
         run.started_at, run.seconds = earlier.started_at, earlier.seconds
-
-
-def _os_user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError, ImportError):
-        return ""

@@ -130,12 +130,15 @@ class StateStore:
         missing = f"There is no run '{text}'." if ending else "Nothing has run yet."
         raise UsageError(missing, remedy="Runs are listed by: freshline history")
 
-    def step_history(self, step: str, *, limit: int = 20) -> list[StepResult]:
+    def step_history(
+        self, step: str, *, limit: int = 20, outcome: Outcome | None = None
+    ) -> list[StepResult]:
         """One step's results without their checks, newest first."""
         rows = self.database.rows(
             "select * from freshline_steps where step = ? and started_at is not null "
-            "order by started_at desc, run desc limit ?",
+            f"{'and outcome = ?' if outcome else ''} order by started_at desc, run desc limit ?",
             step,
+            *([str(outcome)] if outcome else []),
             limit,
         )
         return [_step(row) for row in rows]
@@ -213,6 +216,8 @@ class StateStore:
         That process can no longer commit a load, start an action or write to the log. False
         means that it keeps its locks until it ends, as on SQLite.
         """
+        # First, as it may have frozen in a transaction that has the run's row.
+        self.database.evict(run_lock(run))
         bump = ("update freshline_runs set claim = claim + 1 where id = ?", [run])
         self.database.write(bump, durable=True)
         return self.database.evict(run_lock(run))

@@ -49,7 +49,7 @@ def anomalies(history: Iterable[StepResult]) -> list[Anomaly]:
     """
     loads = [step for step in history if step.outcome is Outcome.UPDATED and step.started_at]
     loads.sort(key=lambda step: (step.started_at, step.run))
-    found = []
+    found: list[Anomaly] = []
     for position, load in enumerate(loads):
         earlier = loads[max(0, position - HISTORY) : position]
         found += filter(None, (_judge(load, earlier, measure) for measure in _MEASURES))

@@ -146,14 +146,18 @@ class Calendar:
             assert self.schedule.cron
             ticks = CronSim(self.schedule.cron, moment.astimezone(self.zone))
             slots = (tick.astimezone(UTC) for tick in ticks)
-        elif every > timedelta(hours=1) and not (every % DAY and DAY % every):
-            # These keep their time of day when the clocks change.
+        elif keeps_time_of_day(every):
             first = (moment - DAY - self._at(origin)) // every
             slots = (self._at(origin, number * every) for number in itertools.count(first))
         else:
             zero = self._at(origin)
             slots = (zero + number * every for number in itertools.count((moment - zero) // every))
         return (slot for slot in slots if slot > moment)
+
+
+def keeps_time_of_day(every: timedelta) -> bool:
+    """Whether an interval follows the clock when that changes, or else the time that passes."""
+    return every > timedelta(hours=1) and not (every % DAY and DAY % every)
 
 
 def require_job(config: Config, job: str) -> None:

@@ -1,0 +1,210 @@
+"""`worker`, and the commands that look at and steer the schedule."""
+
+import contextlib
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from freshline.cli.options import ConfigOption, JsonOption, config_path, open_project
+from freshline.cli.output import complain, grid, print_json, say, visible
+from freshline.errors import UsageError
+
+JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job of the configuration.")]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="LABEL", help="Also take work for this `worker`. Repeatable."),
+]
+MOST_SLOTS = 10_000
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        level = "" if record.levelno <= logging.INFO else f"{record.levelname.title()}: "
+        with contextlib.suppress(OSError):
+            complain(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {level}{record.getMessage()}")
+
+
+@contextlib.contextmanager
+def logging_to_console() -> Iterator[None]:
+    """Show what the worker logs on standard error."""
+    log, handler = logging.getLogger("freshline.worker"), _Console()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+
+
+def worker(
+    ctx: typer.Context,
+    labels: Labels = None,
+    only_labelled: Annotated[
+        bool, typer.Option("--only-labelled", help="Leave work that names no `worker` to others.")
+    ] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Run jobs on time, until stopped.
+
+    Ctrl-C or SIGTERM lets the runs under way end. A second one hands them back at once.
+    """
+    from freshline.schedule import Worker, job_states
+
+    signals: list[int] = []
+    for name in ("SIGINT", "SIGTERM", "SIGBREAK"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda number, _: signals.append(number))
+    running = Worker(config_path(ctx, config), labels=labels or (), only_labelled=only_labelled)
+    log = logging.getLogger("freshline.worker")
+    with logging_to_console(), running:
+        states = job_states(running.live.project).values()
+        if coming := [(state.next_slot, state.job) for state in states if state.next_slot]:
+            slot, job = min(coming)
+            log.info("Next is %s, at %s.", job, f"{slot:%Y-%m-%d %H:%M:%S %Z}")
+        else:
+            log.info("No job has a slot to come. A change to the configuration is taken up.")
+        while not signals:
+            time.sleep(0.1)
+        log.info("Stopping when the runs under way have ended. Stop again to hand them back.")
+        draining = threading.Thread(target=running.stop)
+        draining.start()
+        while draining.is_alive():
+            draining.join(0.1)
+            if len(signals) > 1:
+                running.stop(drain=False)
+
+
+def next_slots(
+    ctx: typer.Context,
+    job: JobName,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="TIME", help="After this ISO 8601 time, by default in the job's zone."
+        ),
+    ] = None,
+    count: Annotated[
+        int, typer.Option("--count", metavar="N", min=1, max=MOST_SLOTS, help="How many.")
+    ] = 10,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show a job's coming start times."""
+    from freshline.schedule import Calendar, describe
+
+    project = open_project(ctx, config)
+    calendar = Calendar.of(project.config, job)
+    try:
+        moment = datetime.fromisoformat(start) if start else project.now()
+        if not 1970 <= moment.year < 3000:
+            raise ValueError
+    except ValueError:
+        raise UsageError(f"'{start}' is not a time. Write it like 2027-03-28T01:00.") from None
+    slots = calendar.upcoming(moment.replace(tzinfo=moment.tzinfo or calendar.zone), count)
+    if as_json:
+        print_json(slots)
+        return
+    say(describe(calendar.schedule))
+    for slot in slots:
+        say(f"  {slot:%a} {calendar.label(slot)} {slot:%Z}")
+    if not slots:
+        say("No slot is to come.")
+    if not project.config.jobs[job].enabled:
+        say("The job is not enabled, so none of these will start.")
+
+
+def pause(ctx: typer.Context, job: JobName, config: ConfigOption = None) -> None:
+    """Start no more of a job's slots until `resume`."""
+    from freshline import schedule
+    from freshline.actions.identity import os_user
+    from freshline.runs.messages import command_line
+
+    news = schedule.pause(open_project(ctx, config), job, os_user())
+    say(f"{job} {'is' if news else 'was already'} paused. To go on: {command_line('resume', job)}")
+
+
+def resume(ctx: typer.Context, job: JobName, config: ConfigOption = None) -> None:
+    """End a job's pause. If slots were missed, it runs once to catch up."""
+    from freshline import schedule
+
+    news = schedule.resume(open_project(ctx, config), job)
+    say(f"{job} {'is resumed' if news else 'was not paused'}.")
+
+
+def cancel(
+    ctx: typer.Context,
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, its end, or `last`.")],
+    config: ConfigOption = None,
+) -> None:
+    """Stop a run that is waiting or under way, on whichever machine."""
+    from freshline.actions.identity import os_user
+    from freshline.schedule import cancel_run
+
+    project = open_project(ctx, config)
+    found = project.store.find_run(run).id
+    is_stopping = cancel_run(project, found, os_user())
+    say(f"Run {found} {'is cancelled' if is_stopping else 'had already ended'}.")
+
+
+def list_slots(
+    ctx: typer.Context,
+    job: Annotated[str | None, typer.Argument(metavar="[JOB]", help="By default, all.")] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=MOST_SLOTS, help="How many.")] = 20,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show past slots: which were started, and why others were skipped or missed."""
+    from freshline.schedule import past_slots
+    from freshline.schedule.calendar import require_job
+
+    project = open_project(ctx, config)
+    slots, zone = past_slots(project, job, limit=limit), project.config.zone
+    if job and not slots:
+        require_job(project.config, job)
+    if as_json:
+        print_json(slots)
+        return
+    rows = (
+        (f"{s.slot_at.astimezone(zone):%Y-%m-%d %H:%M:%S}", s.job, s.status, s.run or "", s.reason)
+        for s in slots
+    )
+    header = ("slot", "job", "status", "run", "reason")
+    say("\n".join(grid(header, rows)) if slots else "No slot has come yet.")
+
+
+def list_workers(
+    ctx: typer.Context, as_json: JsonOption = False, config: ConfigOption = None
+) -> None:
+    """Show the workers, the runs that wait for them, and what is overdue."""
+    from freshline import schedule
+
+    project = open_project(ctx, config)
+    workers, states = schedule.workers(project), schedule.job_states(project).values()
+    waiting = [
+        {"run": r.run, "job": r.job, "label": r.label, "note": r.note}
+        for r in schedule.queued_runs(project)
+        if not r.worker
+    ]
+    problems = [
+        *(f"{state.job} is overdue. {state.overdue}" for state in states if state.overdue),
+        *(f"{state.job} is paused." for state in states if state.paused_at),
+        *(f"On {w.host}: {w.config_error}" for w in workers if w.is_alive and w.config_error),
+        *(f"{w.id} has an older configuration." for w in workers if w.is_alive and w.outdated),
+        *schedule.undelivered(project),
+    ]
+    if as_json:
+        print_json({"workers": workers, "waiting": waiting, "problems": problems})
+        return
+    rows = ((w.id, w.state, ", ".join(w.labels), ", ".join(w.runs)) for w in workers)
+    header = ("worker", "state", "labels", "runs")
+    parts = ["\n".join(grid(header, rows)) if workers else "No worker has run in the last day."]
+    if waiting:
+        queue = ([value or "" for value in run.values()] for run in waiting)
+        parts.append("\n".join(grid(("waiting", "job", "label", "note"), queue)))
+    say("\n\n".join(filter(None, [*parts, visible("\n".join(problems))])))

@@ -1,0 +1,244 @@
+"""Deciding what the technical team is told. `notices` delivers it.
+
+Each trouble has a subject and a state in `freshline_alerts`. It is told when it appears, when
+its state changes and when it ends, in the transaction that records this, so once only.
+"""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime, timedelta
+from functools import partial
+
+from freshline.runs.growth import growth
+from freshline.runs.messages import command_line, some_of
+from freshline.runs.project import Project
+from freshline.runs.results import Outcome, RunResult, StepResult
+from freshline.runs.store import save_step
+from freshline.schedule import requests
+from freshline.schedule.anomalies import HISTORY, anomalies
+from freshline.schedule.calendar import Calendar
+from freshline.schedule.done import progress
+from freshline.schedule.notices import Notice, ping, post
+from freshline.wording import count, duration
+
+LONG_WAIT = timedelta(minutes=15)
+_MOST_STEPS = 15
+# A size that hovers around its threshold is not reported again within this time.
+_QUIET = timedelta(days=7)
+_STEP = "step "
+_WINDOW = "window"
+
+
+def _raise(project: Project, job: str, subject: str, state: str) -> bool:
+    """Record a trouble, and say whether it is news."""
+    sql = (
+        "insert into freshline_alerts values (?, ?, ?, ?) on conflict (job, subject) do update "
+        "set state = excluded.state, raised_at = excluded.raised_at "
+        "where freshline_alerts.state <> excluded.state"
+    )
+    return project.store.database.write((sql, [job, subject, state, project.now()])) > 0
+
+
+def _clear(project: Project, job: str, subject: str) -> bool:
+    sql = "delete from freshline_alerts where job = ? and subject = ?"
+    return project.store.database.write((sql, [job, subject])) > 0
+
+
+def undone_windows(project: Project) -> dict[str, str]:
+    """The jobs whose latest window closed undone, with its date."""
+    sql = "select job, state from freshline_alerts where subject = ?"
+    return {row["job"]: row["state"] for row in project.store.database.rows(sql, _WINDOW)}
+
+
+def conclude(project: Project, held: requests.QueuedRun) -> RunResult | None:
+    """End the request of a run that has its outcome, and tell of it. None if another has."""
+
+    def conclude_once() -> RunResult | None:
+        if not requests.remove(project.store, held) or not (run := project.store.run(held.run)):
+            return None
+        if not requests.cancel_reason(project.store, run.id):
+            _after_run(project, run)
+        return run
+
+    return project.store.database.transaction(conclude_once)
+
+
+def _after_run(project: Project, run: RunResult) -> None:
+    job = run.job or ""
+    settings = project.config.jobs.get(job)
+    retries = bool(settings and settings.schedule and settings.schedule.stops_when_done)
+    troubled = _troubled(run, (Outcome.FAILED, Outcome.HELD, *[Outcome.WAITING] * (not retries)))
+    sql = "select subject from freshline_alerts where job = ?"
+    were_open = {row["subject"] for row in project.store.database.rows(sql, job)}
+    name = job or f"The run of {some_of(run.names) or 'every step'}"
+    if [s for s in troubled if _raise(project, job, _STEP + s.name, s.counts_as)]:
+        verb = {Outcome.FAILED: "failed"}.get(run.outcome, f"is {run.outcome}")
+        title = f"{name} {verb}: {some_of([step.name for step in troubled])}"
+        post(project, Notice("trouble", title, _details(run, troubled), [job], run.id))
+    good = [step.name for step in run.steps if step.outcome.is_good]
+    healed = [s for s in good if _STEP + s in were_open and _clear(project, job, _STEP + s)]
+    parts = [f"Working again: {some_of(healed)}."] if healed else []
+    if _WINDOW in were_open and _is_done(project, job) and _clear(project, job, _WINDOW):
+        parts.append("The day's data is in.")
+    if parts:
+        title = f"{name} has {'' if run.outcome.is_good else 'partly '}recovered"
+        post(project, Notice("recovery", title, [" ".join(parts), run.message], [job], run.id))
+    _flag_anomalies(project, run)
+    if run.outcome.is_good:
+        ping(project, job)
+
+
+def _troubled(run: RunResult, outcomes: Collection[Outcome]) -> list[StepResult]:
+    """The steps at the root of the trouble, or the blocked ones if that lies outside the run."""
+    steps = [step for step in run.steps if step.counts_as in outcomes]
+    return [step for step in steps if step.outcome is not Outcome.BLOCKED] or steps
+
+
+def _details(run: RunResult, steps: list[StepResult]) -> list[str]:
+    parts = [f"{step.name} ({step.outcome}): {step.text}" for step in steps[:_MOST_STEPS]]
+    if rest := steps[_MOST_STEPS:]:
+        parts.append(f"And {count(len(rest), 'more step')}.")
+    return [*parts, f"The whole run: {command_line('log', run.id)}"]
+
+
+def _is_done(project: Project, job: str) -> bool:
+    schedule = project.config.jobs[job].schedule if job in project.config.jobs else None
+    if not (schedule and schedule.stops_when_done):
+        return True
+    calendar = Calendar(schedule, project.config.zone)
+    window = (slot := calendar.previous(project.now())) and calendar.window(slot)
+    return bool(window and progress(project, job, window).is_done)
+
+
+def _flag_anomalies(project: Project, run: RunResult) -> None:
+    parts, names = [], []
+    for step in run.steps:
+        if step.kind != "table" or step.outcome is not Outcome.UPDATED:
+            continue
+        history = project.store.step_history(step.name, limit=HISTORY + 1, outcome=step.outcome)
+        found = [anomaly for anomaly in anomalies(history) if anomaly.run == run.id]
+        if not found:
+            _clear(project, "", f"unusual {step.name}")
+            continue
+        step.warnings += [anomaly.message for anomaly in found]
+        project.store.database.write(save_step(step))
+        if _raise(project, "", f"unusual {step.name}", " ".join(a.measure for a in found)):
+            names.append(step.name)
+            parts += [f"{step.name}: {anomaly.message}" for anomaly in found]
+    if parts and project.config.alerts.anomalies:
+        parts.append("The data passed its checks and is live. See whether the source is right.")
+        title = f"Unusual load: {some_of(names)}"
+        post(project, Notice("warning", title, parts, [run.job or ""], run.id))
+
+
+def window_closed(project: Project, job: str, slot: datetime) -> None:
+    """Tell if the window whose last slot this was has left the job undone."""
+    calendar = Calendar.of(project.config, job)
+    window = calendar.window(slot)
+    assert window
+    so_far = progress(project, job, window)
+    if so_far.is_done:
+        _clear(project, job, _WINDOW)
+    elif _raise(project, job, _WINDOW, str(window.day)):
+        parts = ["No run was made."]
+        if run := project.store.run(so_far.run) if so_far.run else None:
+            troubled = _troubled(run, (Outcome.FAILED, Outcome.HELD, Outcome.WAITING))
+            stale = f"No new data came for {some_of([step.name for step in run.steps])}."
+            parts = [stale] * (not troubled) + _details(run, troubled)
+        coming = calendar.next(project.now())
+        again = f"The next try is at {calendar.label(coming)}. " if coming else ""
+        parts.append(f"{again}To try now: {command_line('run', job)}")
+        title = f"{job} was not done by {window.closes.astimezone(calendar.zone):%H:%M on %Y-%m-%d}"
+        post(project, Notice("trouble", title, parts, [job], so_far.run))
+
+
+def long_wait(request: requests.QueuedRun, now: datetime) -> str | None:
+    """A sentence about a run that no worker takes."""
+    if request.worker or request.label is None or now - request.queued_at < LONG_WAIT:
+        return None
+    wanted = f"a worker with the label {request.label}" if request.label else "a worker"
+    waited = duration((now - request.queued_at).total_seconds())
+    return f"Run {request.run} has waited {waited} for {wanted}. {request.note}".strip()
+
+
+def config_problem(project: Project, host: str, error: str | None) -> None:
+    """Tell that a worker's configuration file is broken, or that it is good again."""
+
+    def tell() -> None:
+        subject = f"configuration {host}"
+        if error and _raise(project, "", subject, "broken"):
+            parts = [error, "The last good configuration keeps running until this is put right."]
+            title = f"The configuration on {host} is broken"
+            post(project, Notice("trouble", title, parts, list(project.config.jobs)))
+        elif not error and _clear(project, "", subject):
+            title = f"The configuration on {host} is good again"
+            post(project, Notice("recovery", title, ["It is in use."], list(project.config.jobs)))
+
+    project.store.database.transaction(tell)
+
+
+def watch(project: Project) -> None:
+    """Tell of the troubles that no run announces, since they grow while nothing runs."""
+    sql = "select * from freshline_alerts where subject like 'watch %'"
+    were_open = {row["subject"]: row for row in project.store.database.rows(sql)}
+
+    def tell(subject: str, state: str, notice: Notice) -> None:
+        if _raise(project, "", subject, state):
+            post(project, notice)
+
+    for name, state, notice in (*_archives(project), *_warehouse(project), *_waits(project)):
+        subject = f"watch {name}"
+        known = were_open.pop(subject, None)
+        if not known or known["state"] != state:
+            project.store.database.transaction(partial(tell, subject, state, notice))
+    for subject, row in were_open.items():
+        if subject != "watch warehouse" or project.now() - row["raised_at"] > _QUIET:
+            _clear(project, "", subject)
+
+
+def _archives(project: Project) -> Iterable[tuple[str, str, Notice]]:
+    config, now = project.config, project.now()
+    archives = [name for name, table in config.tables.items() if table.mode == "archive"]
+    for name, latest in project.store.latest(archives).items():
+        jobs = [job for job in config.jobs if name in config.job_steps(job)]
+        for gap in latest.gaps[-1:]:
+            text = (
+                f"The archive ended at {gap['after']}, and its source now begins at "
+                f"{gap['before']}. Rows between them may have expired before they were loaded."
+            )
+            title = f"The archive {name} has a gap"
+            yield f"gap {name}", gap["after"], Notice("trouble", title, [text], jobs)
+        keeps = config.tables[name].source_keeps
+        if not (keeps and latest.safe_until) or (left := latest.safe_until - now) > keeps / 2:
+            continue
+        stage = "losing" if left <= timedelta() else "urgent" if left < keeps / 10 else "near"
+        when = "now" if stage == "losing" else f"in {duration(left.total_seconds())}"
+        parts = [
+            f"Its newest row is from {latest.newest or 'before its last load'}, and the source "
+            f"keeps rows for {duration(keeps.total_seconds())}. From "
+            f"{latest.safe_until.astimezone(now.tzinfo):%Y-%m-%d}, rows that it lacks are lost.",
+            f"Load it: {command_line('run', name)}",
+        ]
+        title = f"The archive {name} starts to lose rows {when}"
+        yield f"archive {name}", stage, Notice("warning", title, parts, jobs)
+
+
+def _warehouse(project: Project) -> Iterable[tuple[str, str, Notice]]:
+    limit = project.config.warehouse.size_limit
+    sql = "select bytes from freshline_sizes order by measured_at desc limit 1"
+    for row in project.store.database.rows(sql) if limit else ():
+        if limit and (warning := growth(project.store, project.now(), row["bytes"], limit).warning):
+            stage = "urgent" if row["bytes"] >= 0.95 * limit else "near"
+            title = "The warehouse is nearing its size limit"
+            yield "warehouse", stage, Notice("warning", title, [warning], list(project.config.jobs))
+
+
+def _waits(project: Project) -> Iterable[tuple[str, str, Notice]]:
+    waiting: dict[str, dict[str, str]] = {}
+    for request in requests.queued_runs(project):
+        if sentence := long_wait(request, project.now()):
+            waiting.setdefault(request.label or "", {})[request.job or ""] = sentence
+    for label, sentences in waiting.items():
+        start = command_line("worker", *["--label", label] * bool(label))
+        parts = [*list(sentences.values())[:_MOST_STEPS], f"Start one more with: {start}"]
+        notice = Notice("trouble", "Runs are waiting for a worker", parts, list(sentences))
+        yield f"queue {label}", "waiting", notice

@@ -1,0 +1,130 @@
+"""The process in which a worker's runs happen, one after another.
+
+Orders arrive on standard input and reports leave on standard output, both pickled, so that no
+secret is in the arguments. The end of the input means that the worker has gone.
+"""
+
+import contextlib
+import importlib
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+from dataclasses import dataclass, replace
+from typing import IO, Any
+
+from freshline import secrets
+from freshline.config import Config
+from freshline.errors import FreshlineError, Stopped
+from freshline.runs.observer import Observer
+from freshline.runs.project import Project
+from freshline.runs.request import RunRequest
+from freshline.runs.results import RunResult, StepResult
+from freshline.runs.runner import Run
+from freshline.schedule import requests
+
+# Long enough for a command to be asked to end, and then killed.
+SECONDS_TO_LEAVE = 4
+
+
+@dataclass(frozen=True)
+class Order:
+    held: requests.QueuedRun
+    request: RunRequest
+    config: Config | None
+    """None for that of the order before."""
+    secrets: list[str]
+
+
+class _Child(Observer):
+    def __init__(self, orders: IO[bytes], reports: IO[bytes]) -> None:
+        self._reports = reports
+        self._reporting = threading.Lock()
+        self._orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
+        self._current: tuple[Run, Project, Order] | None = None
+        self._idle = threading.Event()
+        self._idle.set()
+        self._dismissed = False
+        threading.Thread(target=self._listen, args=[orders], daemon=True).start()
+
+    def serve(self) -> None:
+        config = None
+        while not self._dismissed:
+            order = self._orders.get()
+            self._idle.clear()
+            for secret in order.secrets:
+                secrets.remember(secret)
+            if order.config:
+                config = order.config
+            assert config
+            try:
+                self._execute(config, order)
+                self._report("ended", None)
+            except Exception as error:
+                plain = isinstance(error, FreshlineError)
+                cause = str(error) if plain else f"{type(error).__name__}: {error}"
+                self._report("ended", secrets.redact(cause))
+            self._idle.set()
+
+    def _execute(self, config: Config, order: Order) -> None:
+        with Project(config) as project:
+            run = project.prepare(replace(order.request, before_commit=self._confirm), self)
+            self._current = run, project, order
+            try:
+                if not self._dismissed:
+                    run.execute()
+            finally:
+                self._current = None
+
+    def _confirm(self) -> None:
+        """Let go if the run was given to another worker, even before this process began it."""
+        assert self._current
+        run, project, order = self._current
+        if not requests.holds(project.store, order.held):
+            run.abandon()
+            raise Stopped("Another worker took this run over.")
+
+    def began(self, run: RunResult) -> None:
+        with contextlib.suppress(Stopped):
+            self._confirm()
+
+    def started(self, step: StepResult) -> None:
+        self._report("started", step.name)
+
+    def finished(self, step: StepResult) -> None:
+        self._report("finished", step.name)
+
+    def _report(self, *message: Any) -> None:
+        with self._reporting, contextlib.suppress(OSError):
+            self._reports.write(pickle.dumps(message))
+            self._reports.flush()
+
+    def _listen(self, orders: IO[bytes]) -> None:
+        try:
+            while True:
+                self._orders.put(pickle.load(orders))
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self._dismissed = True
+            if current := self._current:
+                # This also ends the run's commands and queries, which a bare exit would leave.
+                threading.Thread(target=current[0].abandon, daemon=True).start()
+            self._idle.wait(SECONDS_TO_LEAVE)
+        finally:
+            os._exit(0)
+
+
+def main() -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGBREAK"):
+        if hasattr(signal, name):
+            # The worker decides when runs stop. Commands would inherit SIG_IGN, but not this.
+            signal.signal(getattr(signal, name), lambda *_: None)
+    orders, reports = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    # Before the listener blocks on its pipe: on Windows that can stall the loading of libraries.
+    for module in sys.argv[1:]:
+        with contextlib.suppress(ImportError, FreshlineError):
+            importlib.import_module(module)
+    _Child(orders, reports).serve()

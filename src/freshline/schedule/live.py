@@ -1,0 +1,138 @@
+"""The configuration file, followed as it changes."""
+
+import contextlib
+import hashlib
+import json
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from freshline.config import FILE_NAME, parse_config
+from freshline.config.reader import read_content
+from freshline.errors import ConfigError
+from freshline.runs.project import Project
+from freshline.runs.request import Clock, RunRequest, select_steps, system_clock
+from freshline.secrets import redact
+
+# An editor may empty the file before it writes it.
+_SETTLE_SECONDS = 0.3
+_REREAD_SECONDS = 60
+
+
+def digest(value: object) -> str:
+    spelled = redact(json.dumps(value, sort_keys=True, ensure_ascii=False))
+    return hashlib.sha256(spelled.encode(errors="replace")).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Edition:
+    """One good state of the file.
+
+    Editions are compared as written, without comments and before `${NAME}` is filled in, since
+    the same configuration has other paths and logins on each machine.
+    """
+
+    project: Project
+    content: bytes
+    saved_at: datetime
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self._written)
+
+    def plan(self, request: RunRequest) -> str:
+        """Names the parts of the file that decide what a request does. Raises `UsageError`."""
+        config = self.project.config
+        steps = select_steps(config, request)
+        used: dict[str, Sequence[str | None]] = {
+            "jobs": list(request.names),
+            "tables": list(steps),
+            "actions": list(steps),
+            "sources": [config.tables[s].source for s in steps if s in config.tables],
+            "services": [config.service_name(s) for s in steps if s in config.actions],
+        }
+        parts = [
+            (self._written.get(section) or {}).get(name)
+            for section, names in used.items()
+            for name in names
+        ]
+        return digest([list(steps), parts, *map(self._written.get, ("warehouse", "timezone"))])
+
+    @cached_property
+    def _written(self) -> dict[str, Any]:
+        written = YAML(typ="base", pure=True).load(self.content)
+        return written if isinstance(written, dict) else {}
+
+
+class LiveConfig:
+    """The last good configuration, and what is wrong with the file if it is broken. Thread-safe.
+
+    Creating one raises `ConfigError` unless the file is good. A worker refreshes it by itself.
+    """
+
+    def __init__(self, path: Path | str = FILE_NAME, *, clock: Clock = system_clock) -> None:
+        self.path = Path(path).absolute()
+        self.error: str | None = None
+        """Why the file as it stands is not in use."""
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._stamp, self._read_at = self._stamps(), time.monotonic()
+        content = read_content(Path(path))
+        project = Project(parse_config(content, Path(path)), clock=clock)
+        self.edition = Edition(project, content, _saved_at(self._stamp))
+
+    @property
+    def project(self) -> Project:
+        """The project under the current configuration. Ask again for each piece of work."""
+        return self.edition.project
+
+    def refresh(self, *, now: bool = False) -> None:
+        """Take up any change. `now` does not wait for the file to settle, as after saving it."""
+        with self._lock:
+            stamp = self._stamps()
+            settling = any(s and 0 <= time.time() - s[0] < _SETTLE_SECONDS for s in stamp)
+            if not now and (settling or (stamp == self._stamp and not self._may_be_stale())):
+                return
+            self._stamp, self._read_at = stamp, time.monotonic()
+            try:
+                self._read()
+                self.error = None
+            except ConfigError as error:
+                self.error = redact(str(error))
+
+    def _may_be_stale(self) -> bool:
+        """Secret files and the keyring change without notice."""
+        outside = any(mark in self.edition.content for mark in (b"${file:", b"${keyring:"))
+        return (outside or bool(self.error)) and time.monotonic() > self._read_at + _REREAD_SECONDS
+
+    def _read(self) -> None:
+        content, old = read_content(self.path), self.project
+        config = parse_config(content, self.path)
+        if config.state != old.config.state:
+            raise ConfigError(f"{self.path}: `state` has changed, which takes a restart.")
+        project = Project(config, clock=self._clock, store=old.store)
+        edition = Edition(project, content, _saved_at(self._stamp))
+        unchanged = (content, edition.saved_at) == (self.edition.content, self.edition.saved_at)
+        if not unchanged or config != old.config:
+            self.edition = edition
+
+    def _stamps(self) -> list[tuple[float, int, int] | None]:
+        return [_stamp(self.path), _stamp(self.path.with_name(".env"))]
+
+
+def _stamp(path: Path) -> tuple[float, int, int] | None:
+    with contextlib.suppress(OSError):
+        status = path.stat()
+        return status.st_mtime, status.st_size, status.st_ino
+    return None
+
+
+def _saved_at(stamps: list[tuple[float, int, int] | None]) -> datetime:
+    return datetime.fromtimestamp(stamps[0][0] if stamps[0] else time.time(), UTC)

@@ -1,0 +1,221 @@
+"""Runs that were asked for and have not ended.
+
+A request is written in the same transaction as its pending run and its slot. Workers pass it on
+to the queue, so asking needs only the state database, and no crash in between can lose a run.
+Each trip through the queue is a *leg*: a run takes another to reach a worker with another label.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from freshline.config import Config
+from freshline.runs.database import Row, update
+from freshline.runs.messages import command_line, tally
+from freshline.runs.project import Project
+from freshline.runs.request import RunRequest, all_needs, label_of, select_steps
+from freshline.runs.results import Outcome, RunResult, worst
+from freshline.runs.store import StateStore, save_latest, save_run, save_step
+
+_STORED = (
+    *("names", "full", "accept", "force", "with_needs", "start", "end"),
+    *("accept_only", "without", "triggered_by", "user_name"),
+)
+
+
+@dataclass(frozen=True)
+class QueuedRun:
+    run: str
+    job: str | None
+    request: RunRequest
+    label: str | None
+    """The label that a worker needs; blank for any. None if no worker is to take it."""
+    queued_at: datetime
+    delayed_until: datetime | None
+    note: str
+    """Why it was handed back, if it was."""
+    leg: int
+    config: str | None
+    """The configuration under which this leg was queued; None until then."""
+    plan: str | None
+    worker: str | None
+    """The worker that has it; None while it waits."""
+    process: int | None
+    turn: int
+    """Counts the times that it was taken. Only the latest taker may act on it."""
+    deaths: int
+
+
+def _queued(row: Row) -> QueuedRun:
+    return QueuedRun(request=RunRequest(id=row["run"], **row.pop("value")), **row)
+
+
+def find(store: StateStore, where: str = "true", *values: Any) -> list[QueuedRun]:
+    sql = f"select * from freshline_requests where {where} order by queued_at, run"
+    return [_queued(row) for row in store.database.rows(sql, *values)]
+
+
+def queued_runs(project: Project) -> list[QueuedRun]:
+    """The runs that wait for a worker, and those that one has; oldest first."""
+    return find(project.store, "label is not null")
+
+
+def queue_run(project: Project, request: RunRequest) -> str:
+    """Ask the workers for a run, and return its id. It is in the log at once, as `pending`.
+
+    If the very same is still waiting, that run's id is returned. A run of a job that is under
+    way starts when that has ended. Raises `UsageError` for a bad request.
+    """
+
+    def add() -> str:
+        for waiting in find(project.store, "turn = 0 and label is not null"):
+            asked = waiting.request
+            same_consent = list(asked.accept_only) == list(request.accept_only)
+            if same_consent and (list(asked.names), asked.options, list(asked.without)) == wanted:
+                return waiting.run
+        return submit(project, request).id
+
+    wanted = (list(request.names), request.options, list(request.without))
+    if request.id:
+        return submit(project, request).id
+    return project.store.database.transaction(add, durable=True)
+
+
+def submit(project: Project, request: RunRequest, *, for_workers: bool = True) -> RunResult:
+    """Record a request and its pending run, unless a run has that id."""
+    run = replace(project.prepare(request).describe(), worker="", message="Waiting to start.")
+    label = next_label(project.config, request, run) if for_workers else None
+    stored = json.dumps({name: getattr(request, name) for name in _STORED})
+    insert = (
+        "insert into freshline_requests (run, job, value, label, queued_at) values (?, ?, ?, ?, ?)",
+        [run.id, run.job, stored, label, run.started_at],
+    )
+    database = project.store.database
+
+    def add() -> None:
+        if not database.rows("select id from freshline_runs where id = ?", run.id):
+            database.write(save_run(run), *map(save_step, run.steps), insert)
+
+    database.transaction(add)
+    return run
+
+
+def next_label(config: Config, request: RunRequest, run: RunResult) -> str:
+    """The label that the first step which is free to start asks for."""
+    jobs = select_steps(config, request)
+    left = jobs.keys() - {step.name for step in run.steps if step.outcome.is_final}
+    free = (step for step in jobs if step in left and left.isdisjoint(all_needs(config, [step])))
+    return next((label_of(config, step, jobs[step]) for step in free), "")
+
+
+def cancel_run(project: Project, run: str, user_name: str = "") -> bool:
+    """Stop a run, wherever it is. False if it has already ended.
+
+    One that waits is closed at once; one under way stops within about a second, or is killed.
+    """
+    store = project.store
+    reason = f"The run was cancelled{f' by {user_name}' if user_name else ''}."
+
+    def cancel() -> bool:
+        if not store.request_cancel(run, reason):
+            return False
+        withdraw = "delete from freshline_requests where run = ? and worker is null"
+        if store.database.write((f"{withdraw} and label is not null", [run])):
+            close_run(project, run, reason)
+        return True
+
+    return store.database.transaction(cancel, durable=True)
+
+
+def cancel_reason(store: StateStore, run: str) -> str | None:
+    rows = store.database.rows("select cancel_reason from freshline_runs where id = ?", run)
+    return rows[0]["cancel_reason"] if rows else None
+
+
+def close_run(project: Project, run_id: str, why: str, only: Collection[str] = ()) -> None:
+    """Fail a run that no process is working on; or `only` some steps, so the rest can go on."""
+    run, now = project.store.run(run_id), project.now()
+    if not run or run.outcome.is_final:
+        return
+    statements = []
+    for step in run.steps:
+        if step.outcome.is_final or (only and step.name not in only):
+            continue
+        if step.started_at or only:
+            effect = "It may have done part of its work."
+            if step.kind == "table":
+                effect = "The table has either all of this load or none of it."
+            step.outcome, step.message = Outcome.FAILED, f"{why}\n{effect}"
+            step.remedy = f"Once that is put right: {command_line('run', *run.names)}"
+            step.started_at, step.ended_at = step.started_at or now, now
+            step.seconds = max(0.0, (now - step.started_at).total_seconds())
+            statements.append(save_latest(step))
+        else:
+            step.outcome, step.cause = Outcome.BLOCKED, Outcome.FAILED
+            step.message, step.remedy = f"Not started. {why}", ""
+        statements.append(save_step(step))
+    if not only:
+        run.outcome = worst(step.counts_as for step in run.steps)
+        run.ended_at, run.message = now, f"{why} {tally(run)}"
+        statements.append(save_run(run))
+    project.store.database.write(*statements)
+
+
+def take(store: StateStore, run: str, leg: int, worker: str) -> tuple[QueuedRun, QueuedRun] | None:
+    """Become a request's holder, and return it as it was and as it is.
+
+    None if the leg is over, or this worker has been given up for lost.
+    """
+
+    def become_holder() -> tuple[QueuedRun, QueuedRun] | None:
+        for before in find(store, "run = ? and leg = ?", run, leg):
+            deaths = before.deaths + bool(before.worker)
+            taken = store.database.write(
+                (
+                    "update freshline_requests set worker = ?, process = null, turn = turn + 1, "
+                    "deaths = ?, note = '' where run = ? and leg = ? and turn = ? and exists "
+                    "(select id from freshline_workers where id = ? and state <> 'lost')",
+                    [worker, deaths, run, leg, before.turn, worker],
+                )
+            )
+            if taken:
+                return before, replace(before, worker=worker, turn=before.turn + 1, deaths=deaths)
+        return None
+
+    return store.database.transaction(become_holder)
+
+
+def holds(store: StateStore, held: QueuedRun) -> bool:
+    return bool(find(store, "run = ? and turn = ?", held.run, held.turn))
+
+
+def amend(store: StateStore, held: QueuedRun, **changes: Any) -> bool:
+    """Change a request, unless another worker has taken it since."""
+    statement = update("freshline_requests", changes, "run = ? and turn = ?", held.run, held.turn)
+    return store.database.write(statement) > 0
+
+
+def hand_back(
+    project: Project, held: QueuedRun, note: str = "", delay: float = 0, **changes: Any
+) -> None:
+    """Send a request round the queue again."""
+    until = project.now() + timedelta(seconds=delay) if delay else None
+    fresh = {"leg": held.leg + 1, "config": None, "worker": None, "process": None}
+    amend(project.store, held, note=note, delayed_until=until, **fresh, **changes)
+
+
+def remove(store: StateStore, held: QueuedRun) -> bool:
+    """True for exactly one caller, which then sees to the run's alerts."""
+    sql = "delete from freshline_requests where run = ? and turn = ?"
+    return store.database.write((sql, [held.run, held.turn])) > 0
+
+
+def busy_jobs(store: StateStore) -> set[str]:
+    """The names in every run that is waiting or under way, however it was started."""
+    running = store.database.rows("select names from freshline_runs where outcome = 'running'")
+    asked = store.database.rows("select value from freshline_requests")
+    return {name for row in (*running, *(r["value"] for r in asked)) for name in row["names"]}

@@ -1,0 +1,142 @@
+"""Which workers are alive. Its times are the database's, so the machines' clocks do not matter."""
+
+import os
+import socket
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from freshline.runs.database import Database, update, upsert
+from freshline.runs.project import Project
+from freshline.runs.request import system_clock
+from freshline.schedule.live import LiveConfig
+
+_FORGET_AFTER = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class WorkerState:
+    id: str
+    host: str
+    process: int
+    labels: list[str]
+    concurrency: int
+    state: str
+    """`working`, `draining`, `stopped`, or `lost` if it fell silent."""
+    started_at: datetime
+    seen_at: datetime
+    silent_until: datetime
+    """When it counts as lost, unless it checks in again."""
+    config: str
+    config_saved_at: datetime
+    config_error: str | None
+    outdated: bool = False
+    """Whether a working worker has a different configuration that was saved later."""
+    runs: list[str] = field(default_factory=list)
+
+    @property
+    def is_alive(self) -> bool:
+        return self.state in ("working", "draining")
+
+
+def workers(project: Project) -> list[WorkerState]:
+    """The workers seen in the last day, newest first."""
+    database = project.store.database
+    rows = database.rows("select * from freshline_workers order by started_at desc, id")
+    held = database.rows("select run, worker from freshline_requests where worker is not null")
+    now = _now(project, database)
+    for row in rows:
+        if row["state"] != "stopped" and row["silent_until"] < now:
+            row["state"] = "lost"
+    working = [(row["config_saved_at"], row["config"]) for row in rows if row["state"] == "working"]
+    newest = max(working)[1] if working else None
+    return [
+        WorkerState(
+            **row,
+            outdated=newest not in (None, row["config"]),
+            runs=[request["run"] for request in held if request["worker"] == row["id"]],
+        )
+        for row in rows
+    ]
+
+
+def _now(project: Project, database: Database) -> datetime:
+    if project.config.state.is_file:
+        return system_clock()
+    now: datetime = database.rows("select clock_timestamp() as now_at")[0]["now_at"]
+    return now
+
+
+def _lock(worker: str) -> str:
+    return f"worker {worker}"
+
+
+class Membership:
+    """One worker's place on the roster. It has a connection of its own, which no work holds up."""
+
+    def __init__(self, live: LiveConfig, labels: frozenset[str]) -> None:
+        host = socket.gethostname()
+        self.id = f"{host}:{os.getpid()}:{os.urandom(2).hex()}"
+        self._live = live
+        self._database = Database(live.project.config.state)
+        self._facts = {"id": self.id, "host": host, "process": os.getpid()}
+        self._facts["labels"] = sorted(labels)
+
+    def join(self) -> None:
+        self._facts["started_at"] = _now(self._live.project, self._database)
+        # On the working connection, which is how that can be found and cut off.
+        self._live.project.store.database.try_lock(_lock(self.id))
+        self._database.write(upsert("freshline_workers", "id", self._facts | self._news("working")))
+
+    def check_in(self, state: str) -> bool:
+        """False if the others have given this worker up for lost. It must then `join` again."""
+        where = "id = ? and state <> 'lost'"
+        return (
+            self._database.write(update("freshline_workers", self._news(state), where, self.id)) > 0
+        )
+
+    def leave(self) -> None:
+        try:
+            self.check_in("stopped")
+        finally:
+            self._live.project.store.database.unlock(_lock(self.id), last_use=True)
+            self._database.close()
+
+    def give_up_on_the_silent(self) -> list[str]:
+        """Mark as lost the workers that are overdue, or are known to have died."""
+        database, project = self._database, self._live.project
+        now = _now(project, database)
+        lost = []
+        for row in database.rows(
+            "select id, seen_at, silent_until from freshline_workers "
+            "where state in ('working', 'draining') and id <> ?",
+            self.id,
+        ):
+            worker = row["id"]
+            # A file lock ends only with its process; a server's also ends with a restart.
+            has_died = project.config.state.is_file and database.is_free(_lock(worker))
+            if not has_died and row["silent_until"] >= now:
+                continue
+            # A frozen worker may be half way through a transaction.
+            database.evict(_lock(worker))
+            where = "id = ? and seen_at = ?"
+            if database.write(
+                update("freshline_workers", {"state": "lost"}, where, worker, row["seen_at"])
+            ):
+                lost.append(worker)
+        forget = "delete from freshline_workers where seen_at < ? and state in ('lost', 'stopped')"
+        database.write((forget, [now - _FORGET_AFTER]))
+        return lost
+
+    def _news(self, state: str) -> dict[str, object]:
+        edition = self._live.edition
+        settings = edition.project.config.workers
+        now = _now(edition.project, self._database)
+        return {
+            "state": state,
+            "seen_at": now,
+            "silent_until": now + settings.takeover_after,
+            "concurrency": settings.concurrency,
+            "config": edition.fingerprint,
+            "config_saved_at": edition.saved_at,
+            "config_error": self._live.error,
+        }

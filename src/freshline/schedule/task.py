@@ -1,0 +1,108 @@
+"""A job's slot from start to end in this process, as when the system's scheduler starts it."""
+
+import time
+from dataclasses import replace
+from datetime import timedelta
+
+from freshline.runs.observer import Observer
+from freshline.runs.project import Project
+from freshline.runs.request import RunRequest
+from freshline.runs.results import Outcome, RunResult
+from freshline.runs.store import run_lock
+from freshline.schedule import alerts, notices, requests
+from freshline.schedule.calendar import Calendar, require_job
+from freshline.schedule.done import progress
+from freshline.schedule.slots import Scheduler, Slot
+
+_POLL_SECONDS = 0.5
+# By then a task has long since begun the run that it recorded.
+_NEVER_BEGUN = timedelta(minutes=2)
+
+
+def run_slot(
+    project: Project, job: str, observer: Observer | None = None
+) -> tuple[list[Slot], RunResult | None]:
+    """Decide a job's due slots, make the run if one is called for, and send the alerts.
+
+    All times come from the project's clock. With no slot due, it only sees to the alerts.
+    """
+    Calendar.of(project.config, job)
+    _close_abandoned(project)
+    _wait_for_manual_run(project, job)
+    scheduler = Scheduler(project, task=job)
+    decided: list[Slot] = []
+    run = None
+    try:
+        # A run that outlasts its next slot is followed at once: no other start may be coming.
+        for _ in range(2):
+            slots = scheduler.tick()
+            decided += slots
+            for held in requests.find(project.store, "run = ?", (slots and slots[-1].run) or ""):
+                run = _execute(project, held, observer)
+        scheduler.tick(only_windows=True)
+        housekeeping(project)
+    finally:
+        notices.deliver(project)
+    return decided, run
+
+
+def run_unless_done(
+    project: Project, job: str, observer: Observer | None = None
+) -> RunResult | str:
+    """Run a job now as if a slot were due. If it is done for the day, gives that run's id."""
+    require_job(project.config, job)
+    _close_abandoned(project)
+    _wait_for_manual_run(project, job)
+    schedule, now, without = project.config.jobs[job].schedule, project.now(), []
+    if schedule and schedule.stops_when_done:
+        calendar = Calendar.of(project.config, job)
+        window = calendar.window(slot) if (slot := calendar.previous(now)) else None
+        if window and (now <= window.closes or window.day == now.astimezone(calendar.zone).date()):
+            so_far = progress(project, job, window)
+            if so_far.is_done and so_far.run:
+                return so_far.run
+            without = so_far.finished
+    request = RunRequest([job], triggered_by="launcher", without=without)
+    run = requests.submit(project, request, for_workers=False)
+    return _execute(project, requests.find(project.store, "run = ?", run.id)[0], observer)
+
+
+def _execute(project: Project, held: requests.QueuedRun, observer: Observer | None) -> RunResult:
+    request = replace(held.request, patience=project.config.timeout.total_seconds())
+    run = project.prepare(request, observer).execute()
+    run = alerts.conclude(project, held) or run
+    notices.deliver(project)
+    return run
+
+
+def _wait_for_manual_run(project: Project, job: str) -> None:
+    """An earlier task follows up the slots that it outlasts. After a manual run, none would."""
+    store = project.store
+    give_up = time.monotonic() + project.config.timeout.total_seconds()
+    while job in requests.busy_jobs(store) and not requests.find(store, "job = ?", job):
+        if time.monotonic() > give_up:
+            return
+        time.sleep(_POLL_SECONDS)
+        store.mark_interrupted()
+
+
+def housekeeping(project: Project) -> None:
+    """What is done about once a minute by a worker, and at each start of a task."""
+    _close_abandoned(project)
+    alerts.watch(project)
+    notices.ping(project)
+    old = project.now() - project.config.keep_log
+    project.store.database.write(("delete from freshline_slots where slot_at < ?", [old]))
+
+
+def _close_abandoned(project: Project) -> None:
+    """Tell of the runs whose task died, and stop them from keeping their jobs busy."""
+    store = project.store
+    store.mark_interrupted()
+    for held in requests.find(store, "label is null"):
+        run = store.run(held.run)
+        is_new = project.now() - held.queued_at < _NEVER_BEGUN
+        is_starting = run and run.outcome is Outcome.PENDING and is_new
+        if not is_starting and store.database.is_free(run_lock(held.run)):
+            requests.close_run(project, held.run, "The task's process ended before the run did.")
+            alerts.conclude(project, held)

@@ -1,0 +1,314 @@
+"""A worker: it decides slots, takes runs from the queue, watches its peers and sends alerts."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from freshline.config import FILE_NAME
+from freshline.errors import FreshlineError, UsageError
+from freshline.runs.database import StateError, update
+from freshline.schedule import alerts, notices, requests
+from freshline.schedule.live import Edition, LiveConfig
+from freshline.schedule.roster import Membership, workers
+from freshline.schedule.slots import Scheduler
+from freshline.schedule.task import housekeeping
+from freshline.secrets import redact
+
+if TYPE_CHECKING:
+    from freshline.schedule.queue import Queue
+
+log = logging.getLogger("freshline.worker")
+
+_POLL_SECONDS = 0.25
+_TICK_SECONDS = 1.0
+_HOUSEKEEPING_SECONDS = 60.0
+_HAND_BACK_SECONDS = 15
+# The queue counts a run as under way until just after its work returns.
+_SETTLE_SECONDS = 0.02
+_one_per_process = threading.Lock()
+
+
+class Worker:
+    """Works on threads of its own and sets no signal handlers, so any thread may start it.
+
+    It logs to `freshline.worker`. As a context manager it starts, and stops at the end.
+    """
+
+    def __init__(
+        self,
+        config: LiveConfig | Path | str = FILE_NAME,
+        *,
+        labels: Iterable[str] = (),
+        only_labelled: bool = False,
+    ) -> None:
+        from freshline.schedule.children import Children
+        from freshline.schedule.execution import Executor
+
+        self.live = config if isinstance(config, LiveConfig) else LiveConfig(config)
+        self._labels = frozenset(filter(None, labels))
+        if only_labelled and not self._labels:
+            raise UsageError("--only-labelled needs at least one --label.")
+        self._membership = Membership(self.live, self._labels)
+        self.id = self._membership.id
+        self._queue: Queue | None = None
+        self._children = Children(lambda: self.live.project.config)
+        self._stopping, self._stopped = threading.Event(), threading.Event()
+        self._wake = threading.Event()
+        self._executor = Executor(
+            self.live,
+            self.id,
+            self._labels,
+            only_labelled,
+            self._children,
+            self._stopping,
+            self._is_current,
+        )
+        self._threads: list[threading.Thread] = []
+        self._exits = contextlib.ExitStack()
+        self._edition: Edition | None = None
+        self._error: str | None = ""
+        self._scheduler = Scheduler(self.live.project)
+        self._leads = False
+        self._due: dict[str, float] = {}
+        self._checked_in = self._steady_since = time.monotonic()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        """Return once the worker is at work. A `Worker` starts once, and a process has one."""
+        if self._stopping.is_set() or not _one_per_process.acquire(blocking=False):
+            raise UsageError("This process already has a worker, or this one has been stopped.")
+        with contextlib.ExitStack() as exits:
+            exits.callback(_one_per_process.release)
+            exits.callback(self._children.close)
+            self._children.tend()
+            self._membership.join()
+            exits.callback(self._leave)
+            self._queue = self._open_queue()
+            self._exits = exits.pop_all()
+        self._threads = [
+            self._repeat("schedule", self._schedule, self._stopping, self._wake),
+            self._repeat("check-in", self._check_in, self._stopped, self._stopped),
+            self._repeat("alerts", self._deliver, self._stopped, self._stopped),
+        ]
+        labelled = f", with the labels {', '.join(sorted(self._labels))}" if self._labels else ""
+        log.info("Worker %s is at work%s.", self.id, labelled)
+
+    def wake(self) -> None:
+        """Look for work now, as after `queue_run` or `resume`. Otherwise it takes a moment."""
+        self._due.pop("tick", None)
+        self._wake.set()
+
+    def stop(self, *, drain: bool = True) -> None:
+        """Take no more work, and return when the runs under way have ended.
+
+        Those that outlast `workers.drain` are handed back, to go on from their unfinished steps
+        on another worker or after a restart. `drain=False` does that at once, even to a `stop`
+        that another thread is waiting in.
+        """
+        if not drain:
+            self._children.abandon_runs(for_good=True)
+        queue, self._queue = self._queue, None
+        self._stopping.set()
+        if not queue:
+            return
+        self._wake.set()
+        seconds = self.live.project.config.workers.drain.total_seconds()
+        timer = threading.Timer(seconds, self._children.abandon_runs, kwargs={"for_good": True})
+        timer.daemon = True
+        timer.start()
+        with self._exits:
+            self._threads[0].join(_HAND_BACK_SECONDS)
+            queue.close(math.ceil(seconds) + _HAND_BACK_SECONDS)
+            timer.cancel()
+            self._stopped.set()
+            for thread in self._threads:
+                thread.join(_HAND_BACK_SECONDS)
+            self._guarded(self._deliver)
+        log.info("Worker %s has stopped.", self.id)
+
+    def _open_queue(self) -> Queue:
+        from freshline.schedule.queue import Queue
+
+        project = self.live.project
+        labels = self._labels | (set() if self._executor.only_labelled else {""})
+        with project.store.database.locked("queue setup", lambda: time.sleep(0.05)):
+            try:
+                return Queue(project.config, self.id, labels, self._work)
+            except Exception as error:
+                raise StateError(
+                    redact(f"The queue in {project.config.state} could not be opened: {error}"),
+                    remedy="On PostgreSQL, the state's user must be allowed to create a schema.",
+                ) from None
+
+    def _leave(self) -> None:
+        with contextlib.suppress(StateError):
+            self._membership.leave()
+
+    def _repeat(
+        self, name: str, duty: Callable[[], float], until: threading.Event, wake: threading.Event
+    ) -> threading.Thread:
+        """Call `duty` over and over on a thread, pausing for as long as it says."""
+
+        def loop() -> None:
+            while not until.is_set():
+                wake.wait(self._guarded(duty))
+                if wake is not until:
+                    wake.clear()
+
+        thread = threading.Thread(target=loop, name=name, daemon=True)
+        thread.start()
+        return thread
+
+    def _guarded(self, duty: Callable[[], float | None]) -> float:
+        """No fault, least of all a database that is down, may end a worker."""
+        try:
+            return duty() or 0
+        except Exception as error:
+            cause = error if isinstance(error, FreshlineError) else repr(error)
+            log.error("%s", redact(" ".join(str(cause).split())))
+            return 2 * _TICK_SECONDS
+
+    def _work(self, run: str, leg: int) -> None:
+        self._guarded(lambda: self._executor.carry_out(run, leg))
+        self._wake.set()
+        threading.Timer(_SETTLE_SECONDS, self._wake_queue).start()
+
+    def _wake_queue(self) -> None:
+        if queue := self._queue:
+            # It may be closing.
+            with contextlib.suppress(Exception):
+                queue.wake()
+
+    def _is_due(self, chore: str, seconds: float) -> bool:
+        now = time.monotonic()
+        if now < self._due.get(chore, 0):
+            return False
+        self._due[chore] = now + seconds
+        return True
+
+    def _is_current(self) -> bool:
+        return any(w.id == self.id and not w.outdated for w in workers(self.live.project))
+
+    def _schedule(self) -> float:
+        if not (queue := self._queue):
+            return _POLL_SECONDS
+        self.live.refresh()
+        edition = self._follow_config(queue)
+        project, coming = edition.project, self._scheduler.next_due
+        if self._is_due("tick", _TICK_SECONDS) or (coming and coming <= project.now()):
+            led, self._leads = self._leads, self._is_current()
+            if led and not self._leads:
+                log.warning("Another worker has a newer configuration. Bring this one up to date.")
+            self._scheduler.next_due = None
+            for slot in self._scheduler.tick() if self._leads else ():
+                if slot.reason:
+                    at = f"{slot.slot_at.astimezone(project.config.zone):%Y-%m-%d %H:%M:%S}"
+                    log.info("%s at %s: %s. %s", slot.job, at, slot.status, slot.reason)
+            self._children.tend()
+        if self._leads:
+            self._forward(queue, edition)
+        if self._is_due("sweep", project.config.workers.check_in.total_seconds()):
+            self._sweep(queue, edition)
+        if self._leads and self._is_due("housekeeping", _HOUSEKEEPING_SECONDS):
+            housekeeping(project)
+            queue.prune()
+        coming = self._scheduler.next_due
+        wait = (coming - project.now()).total_seconds() if coming else math.inf
+        return max(0.001, min(_POLL_SECONDS, wait))
+
+    def _follow_config(self, queue: Queue) -> Edition:
+        edition, error = self.live.edition, self.live.error
+        if edition is not self._edition:
+            self._membership.check_in("working")
+            self._scheduler = Scheduler(edition.project)
+            self._due.pop("tick", None)
+            if self._edition:
+                log.info("The configuration was reloaded.")
+                if self._is_current():
+                    queue.limit(edition.project.config.workers.concurrency)
+            self._edition = edition
+        if error != self._error:
+            if error:
+                log.error("The last good configuration keeps running. %s", error)
+            alerts.config_problem(edition.project, socket.gethostname(), error)
+            self._error = error
+        return edition
+
+    def _forward(self, queue: Queue, edition: Edition) -> None:
+        """Queue the new legs, and bring the plans of all under the current configuration."""
+        store, ours = edition.project.store, edition.fingerprint
+        for request in requests.find(
+            store,
+            "label is not null and (config is null or config <> ?) "
+            "and (delayed_until is null or delayed_until <= ?)",
+            ours,
+            edition.project.now(),
+        ):
+            plan = None
+            with contextlib.suppress(UsageError):
+                plan = edition.plan(request.request)
+            stamp = (
+                "update freshline_requests set config = ?, plan = ? "
+                "where run = ? and leg = ? and coalesce(config, '') = ?",
+                [ours, plan, request.run, request.leg, request.config or ""],
+            )
+            if store.database.write(stamp) and not request.config:
+                queue.add(request)
+                queue.wake()
+
+    def _sweep(self, queue: Queue, edition: Edition) -> None:
+        """Take work back from lost workers, and queue again what the queue has let drop."""
+        from freshline.schedule.queue import leg_id
+
+        store = edition.project.store
+        store.mark_interrupted()
+        # In this order, whatever appears between two of the reads is left alone.
+        queued = requests.find(store, "config is not null")
+        active = queue.active()
+        roster = store.database.rows("select id, state from freshline_workers")
+        alive = {row["id"] for row in roster if row["state"] in ("working", "draining")}
+        if lost := {worker for worker in active.values() if worker and worker not in alive}:
+            queue.take_back_from(lost)
+            queue.wake()
+        for request in queued:
+            if leg_id(request) not in active:
+                again = {"leg": request.leg + 1, "config": None}
+                where = "run = ? and leg = ? and turn = ?"
+                place = (request.run, request.leg, request.turn)
+                store.database.write(update("freshline_requests", again, where, *place))
+
+    def _check_in(self) -> float:
+        settings = self.live.project.config.workers
+        pause = settings.check_in.total_seconds()
+        if not self._membership.check_in("draining" if self._stopping.is_set() else "working"):
+            log.warning("This worker was given up for lost. It drops its runs and joins again.")
+            self._children.abandon_runs()
+            self._membership.join()
+        now = time.monotonic()
+        if now - self._checked_in > settings.takeover_after.total_seconds() / 2:
+            self._steady_since = now
+        self._checked_in = now
+        # After an outage of the database, or a night asleep, the others get time to check in.
+        if now - self._steady_since >= 2 * pause:
+            for worker in self._membership.give_up_on_the_silent():
+                log.warning("The worker %s is lost.", worker)
+                self._due.pop("sweep", None)
+        return pause
+
+    def _deliver(self) -> float:
+        notices.deliver(self.live.project)
+        return _TICK_SECONDS
