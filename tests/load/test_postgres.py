@@ -121,7 +121,8 @@ def test_a_trigger_that_drops_rows_fails_the_load(rig):
     rig.warehouse.run(
         "create table t(id int, v varchar(20))",
         "create function skip() returns trigger language plpgsql as 'begin return null; end'",
-        "create trigger skip before insert on t for each row when (new.id = 2) execute function skip()",
+        "create trigger skip before insert on t for each row when (new.id = 2)"
+        " execute function skip()",
     )
     rig.table()
     with pytest.raises(FreshlineError, match="3 rows were read, but the warehouse wrote 2"):
@@ -266,7 +267,7 @@ def test_children_partitions_and_generated_columns_are_read(rig):
 
 @from_postgres
 def test_text_that_trips_csv_parsers_arrives_across_batches(rig, monkeypatch):
-    monkeypatch.setattr("freshline.databases.postgres.session.BATCH_BYTES", 2)
+    monkeypatch.setattr("freshline.databases.postgres.session._CSV_CHUNK_BYTES", 2)
     values = ["\ufeffmark", None, "", "a\r\nb", "\\.", '"', "NULL", "\n", " ", "\ufeff", None]
     rig.source.run("create table t(v text)")
     rig.source.insert("t", [(value,) for value in values])

@@ -14,6 +14,8 @@ from freshline.databases.session import BATCH_BYTES, UnfitValue
 
 _DIALECT = DuckDbDialect()
 _SPELLED = {Kind.TEXT, Kind.UUID, Kind.JSON, Kind.INTERVAL}
+# A batch that fills a row group is stored as it comes; smaller ones are copied once more.
+_ROW_GROUP = 122_880
 _MARK = "\x1f"
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -24,17 +26,24 @@ def read(
 ) -> Generator[pa.RecordBatch]:
     select = f"select {', '.join(map(_selected, columns))} from {rows}"
     # A batch is counted in rows, so small ones are joined up to the limit in bytes.
-    pending: list[pa.RecordBatch] = []
-    size = 0
     reader: pa.RecordBatchReader = cursor.sql(select).to_arrow_reader(8192)
-    for piece in reader:
-        pending.append(piece)
-        size += piece.nbytes
-        if size >= BATCH_BYTES:
-            yield _with_far_values_spelled(pa.concat_batches(pending))
-            pending, size = [], 0
+    yield from map(_with_far_values_spelled, _regrouped(reader, BATCH_BYTES))
+
+
+def _regrouped(batches: Iterable[pa.RecordBatch], most_bytes: int) -> Iterator[pa.RecordBatch]:
+    """The same rows in batches of one row group each, or of about `most_bytes` if that is less."""
+    pending: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        while batch.num_rows:
+            piece, batch = batch.slice(0, _ROW_GROUP - rows), batch.slice(_ROW_GROUP - rows)
+            pending.append(piece)
+            rows, size = rows + piece.num_rows, size + piece.nbytes
+            if rows == _ROW_GROUP or size >= most_bytes:
+                whole, pending, rows, size = pa.concat_batches(pending), [], 0, 0
+                yield whole
     if pending:
-        yield _with_far_values_spelled(pa.concat_batches(pending))
+        yield pa.concat_batches(pending)
 
 
 def _selected(column: Column) -> str:
@@ -92,7 +101,7 @@ def _insert(
     def watched() -> Iterator[pa.RecordBatch]:
         # DuckDB would report the source's fault as one of its own.
         try:
-            yield from batches
+            yield from _regrouped(batches, 3 * BATCH_BYTES)
         except BaseException as fault:
             faults.append(fault)
             raise

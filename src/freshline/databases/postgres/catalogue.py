@@ -89,7 +89,7 @@ class Catalogue:
         key, versioned, epoch = row
         if not versioned:
             return Relation(sql, tuple(key or ()))
-        version = "hashtidextended(ctid, xmin::text::bigint | (tableoid::bigint << 32))"
+        version = "hashtidextended(ctid, hash_array_extended(array[xmin], tableoid::bigint))"
         return Relation(sql, tuple(key or ()), version, epoch)
 
     def entries(self) -> list[CatalogueEntry]:

@@ -7,10 +7,9 @@ from typing import Any
 import psycopg
 
 from freshline.config.urls import DatabaseUrl
-from freshline.databases.database import Access
+from freshline.databases.database import Access, lock_not_released
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, PassingError
-from freshline.wording import duration
 
 # Each of these, left to the server's default, can change or hide values without an error.
 _EXACT = {
@@ -91,11 +90,7 @@ def _translation(error: psycopg.Error, access: Access) -> FreshlineError:
     code, diagnosis = error.sqlstate, error.diag
     cause = diagnosis.message_primary or " ".join(str(error).split())
     if code == _LOCK_NOT_AVAILABLE:
-        return PassingError(
-            f"Another session holds a lock in {access.label}, "
-            f"and did not release it within {duration(access.lock_timeout)}.",
-            remedy="End that session, or raise `lock_timeout`.",
-        )
+        return lock_not_released(access)
     if code is None and isinstance(error, psycopg.OperationalError):
         return PassingError(f"The connection to {access.label} was lost: {cause}")
     place = diagnosis.context if (diagnosis.context or "").startswith("COPY") else None

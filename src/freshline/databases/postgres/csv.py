@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from freshline.columns import Column, Kind
-from freshline.databases.arrow import arrow_type, is_text, typed_or_text
+from freshline.databases.arrow import arrow_type, as_hex, is_binary, is_text, typed_or_text
 from freshline.databases.session import UnfitValue
 from freshline.errors import FreshlineError
 
@@ -81,9 +81,8 @@ def render(batch: pa.RecordBatch, columns: Sequence[Column]) -> pa.Buffer:
 
 def _writable(values: pa.Array) -> pa.Array:
     kind = values.type
-    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
-        spelled = [None if value is None else f"\\x{value.hex()}" for value in values.to_pylist()]
-        return pa.array(spelled, pa.string())
+    if is_binary(kind):
+        return as_hex(values, "\\x")
     if pa.types.is_timestamp(kind) and kind.tz:
         return values.cast(pa.timestamp(kind.unit, "UTC"))
     return values

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from freshline.columns import Column, ColumnType, Kind, decimal
+from freshline.columns import Column, ColumnType, Kind, decimal, fitted_decimal
 from freshline.databases.database import Access
 from freshline.databases.overlap import read_ahead
 from freshline.databases.postgres import views
@@ -20,7 +20,6 @@ from freshline.databases.postgres.connection import translated
 from freshline.databases.postgres.copy import copy_in, copy_out
 from freshline.databases.postgres.dialect import NATIVE, PostgresDialect
 from freshline.databases.session import (
-    BATCH_BYTES,
     CatalogueEntry,
     Relation,
     Sample,
@@ -38,6 +37,8 @@ if TYPE_CHECKING:
 
 # Small enough that both servers stay busy on their sockets' buffers, with no thread between.
 _RAW_CHUNK_BYTES = 2**17
+# Parsing is fastest while a chunk fits the processor's cache.
+_CSV_CHUNK_BYTES = 2**20
 
 
 class PostgresSession(WarehouseSession):
@@ -139,11 +140,8 @@ class PostgresSession(WarehouseSession):
         )
         found = self.fetch(f"select {measures} from {rows}")[0]
         for index, column in enumerate(columns):
-            largest, written, significant = found[3 * index : 3 * index + 3]
-            whole = (largest or "0").partition(".")[0]
-            scale = (written if len(whole) + (written or 0) <= 38 else significant) or 0
-            fitted = decimal(len(whole) + scale, scale) if whole.isdecimal() else column.type
-            narrowed.append(Column(column.name, fitted))
+            fitted = fitted_decimal(*found[3 * index : 3 * index + 3])
+            narrowed.append(Column(column.name, fitted if fitted.size else column.type))
         return narrowed
 
     def row_hash(self, columns: Sequence[Column]) -> str:
@@ -164,10 +162,15 @@ class PostgresSession(WarehouseSession):
     def _batches(self, select: str, columns: Sequence[Column]) -> Generator[pa.RecordBatch]:
         from freshline.databases.postgres.csv import parse
 
-        chunks = self._copy_out(f"copy ({select}) to stdout (format csv)", BATCH_BYTES // 2)
-        with contextlib.closing(read_ahead(chunks)) as ahead:
-            for chunk, count in ahead:
-                yield parse(chunk, count, columns)
+        chunks = self._copy_out(f"copy ({select}) to stdout (format csv)", _CSV_CHUNK_BYTES)
+
+        def parsed() -> Generator[pa.RecordBatch]:
+            with contextlib.closing(read_ahead(chunks, 4)) as ahead:
+                for chunk, count in ahead:
+                    yield parse(chunk, count, columns)
+
+        # Receiving, parsing and the caller's writing each have a thread.
+        return read_ahead(parsed(), 16)
 
     def _copy_out(self, sql: str, size: int, framing: int = 0) -> Generator[tuple[Any, int]]:
         with translated(self._access):
@@ -228,6 +231,14 @@ class PostgresSession(WarehouseSession):
         if indexed:
             self._run(f"analyze {name} ({', '.join(indexed)})")
         return name
+
+    def pinned(self, table: StoredTable, condition: str) -> str:
+        # With no index on the table, each use of the condition would be another scan of it.
+        has_children = "select relhassubclass from pg_class where oid = %s::regclass"
+        if self._run(has_children, table.sql).fetchall()[0][0]:
+            return condition
+        places = self.scratch("places", f"select ctid as place from {table.sql} where {condition}")
+        return f"ctid = any(array(select place from {places}))"
 
     def write(
         self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]
