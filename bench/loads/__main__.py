@@ -1,0 +1,226 @@
+"""Times freshline beside dlt and Sling. Run `make bench`, or `python -m bench.loads --help`."""
+
+import argparse
+import contextlib
+import functools
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import duckdb
+
+from bench.loads import workloads
+from bench.loads.contest import Contest, table_row
+from bench.loads.tools import TOOLS, Job
+from bench.loads.workloads import LINEITEM_CHECK, LINEITEM_COLUMNS, LINEITEM_NAMES, SHAPES
+from tests import databases, servers
+
+NAMES = {"postgres": "PostgreSQL", "mariadb": "MariaDB", "duckdb": "DuckDB", "csv": "CSV"}
+NAMES["parquet"] = "Parquet"
+WAREHOUSES = ("duckdb", "postgres")
+_ROWS_AT_SCALE_1 = 6_000_000
+
+
+class Bench:
+    def __init__(self, options, work, exits):
+        self.tools, self.rounds, self.rows = options.tools, options.rounds, options.rows
+        self.peers, self.work, self._exits = options.peers.absolute(), work, exits
+        self._servers = {}
+
+    def database(self, engine):
+        """A new database on a server that keeps its default durability."""
+        if engine not in self._servers:
+            self._servers[engine] = (
+                servers.PostgresServer(("shared_buffers=1GB", "max_wal_size=8GB"))
+                if engine == "postgres"
+                else servers.MariaDbServer(
+                    ("innodb_buffer_pool_size=2G", "innodb_log_file_size=1G")
+                )
+            )
+            self._exits.callback(self._servers[engine].remove)
+        kind = databases.Postgres if engine == "postgres" else databases.MariaDb
+        return kind(self._servers[engine])
+
+    def settle(self):
+        """Let no tool pay for the writes of the one before."""
+        self.postgres.run("checkpoint")
+        os.sync()
+
+    @functools.cached_property
+    def postgres(self):
+        database = self.database("postgres")
+        database.run("alter system set autovacuum = off", "select pg_reload_conf()")
+        return database
+
+    @functools.cache  # noqa: B019
+    def files(self, kind):
+        """Lineitem as a file, and a second file in which every row differs."""
+        paths = [self.work / f"{name}.{kind}" for name in ("lineitem", "changed")]
+        scale = str(self.rows / _ROWS_AT_SCALE_1)
+        generate = [self.peers / "bin" / "tpchgen-cli", kind, "-s", scale, "--tables=lineitem"]
+        subprocess.run([*generate, "--output-dir", self.work], check=True, capture_output=True)
+        declared = re.findall(r"(l_\w+) (\S+?),?\s", LINEITEM_COLUMNS)
+        rows = (
+            f"read_csv('{paths[0]}', columns={dict(declared)})"
+            if kind == "csv"
+            else f"'{paths[0]}'"
+        )
+        duckdb.sql(
+            f"copy (select * replace (l_partkey + 1 as l_partkey) from {rows}) to '{paths[1]}'"
+        )
+        return paths
+
+    @functools.cache  # noqa: B019
+    def lineitem(self, engine):
+        """A database with lineitem, and as `changed` a copy in which every row differs."""
+        database = self.postgres if engine == "postgres" else self.database(engine)
+        key = "primary key (l_orderkey, l_linenumber)"
+        for path in self.files("csv"):
+            if engine == "postgres":
+                database.run(
+                    f"create table {path.stem} ({LINEITEM_COLUMNS})",
+                    f"copy {path.stem} from '{path}' csv header",
+                    f"alter table {path.stem} add {key}",
+                    f"vacuum analyze {path.stem}",
+                )
+            else:
+                database.run(
+                    f"create table {path.stem} ({LINEITEM_COLUMNS}, {key})",
+                    f"load data infile '{path}' into table {path.stem} fields terminated by ','"
+                    f""" optionally enclosed by '"' ignore 1 lines ({", ".join(LINEITEM_NAMES)})""",
+                )
+        return database
+
+
+def _swap(rename):
+    for old, new in (("lineitem", "spare"), ("changed", "lineitem"), ("spare", "changed")):
+        rename(old, new)
+
+
+def route(bench, source, warehouse):
+    is_file = source in ("csv", "parquet")
+    truth = bench.lineitem("postgres" if is_file else source)
+    place = str(bench.files(source)[0]) if is_file else truth.url
+
+    def change_every_row():
+        _swap(lambda old, new: truth.run(f"alter table {old} rename to {new}"))
+        if is_file:
+            _swap(lambda old, new: Path(place).with_stem(old).rename(Path(place).with_stem(new)))
+
+    contest = Contest(bench, Job(place, "", ["lineitem"]), warehouse, LINEITEM_CHECK)
+    for _ in range(bench.rounds):
+        contest.start_afresh()
+        contest.round("first load", truth)
+        if warehouse in WAREHOUSES:
+            change_every_row()
+            contest.round("every row changed", truth)
+            change_every_row()
+        contest.drop_hopeless_peers()
+    return contest
+
+
+def nights(bench, job, warehouse, check, change, work):
+    """A first load, then rounds that each follow one night's `change`."""
+    source = bench.postgres
+    contest = Contest(bench, job, warehouse, check)
+    contest.start_afresh()
+    contest.round("first load", source)
+    for night in range(bench.rounds):
+        source.run(*change(night))
+        contest.round(work, source)
+        contest.drop_hopeless_peers()
+    return contest
+
+
+def nightly(bench, warehouse, cursor=None):
+    source = bench.lineitem("postgres")
+    source.run(
+        "create table night (like lineitem including all)",
+        "insert into night table lineitem",
+        "vacuum analyze night",
+    )
+    edits = [] if cursor else workloads.scattered_edits("night", "l_partkey")
+    statements = [workloads.lineitem_growth("night", bench.rows), *edits]
+    work = "append 0.1% new rows" if cursor else "nightly full"
+    job = Job(source.url, "", ["night"], cursor)
+    contest = nights(bench, job, warehouse, LINEITEM_CHECK, lambda night: statements, work)
+    source.run("drop table night")
+    del contest.results["first load"]
+    return contest
+
+
+def shaped(bench, shape, warehouse):
+    source, rows = bench.postgres, shape.rows * bench.rows // 3_000_000
+    source.run(
+        "drop table if exists shaped cascade",
+        f"create table shaped as {shape.insert(0, rows)}",
+        f"alter table shaped add primary key ({shape.key})",
+        "create view seen as table shaped",
+        "vacuum analyze shaped",
+    )
+
+    def change(night):
+        new = shape.insert(rows + night * (rows // 1000), rows // 1000)
+        return [f"insert into shaped {new}", *workloads.scattered_edits("shaped", "n")]
+
+    job = Job(source.url, "", ["seen" if shape.as_view else "shaped"])
+    return nights(bench, job, warehouse, shape.check, change, "nightly full")
+
+
+def small_tables(bench, count, warehouse):
+    source, shape = bench.database("postgres"), SHAPES["a view"]
+    tables = [f"t{number}" for number in range(count)]
+    for table in tables:
+        create = f"create table {table} as {shape.insert(0, 1000)}"
+        source.run(create, f"alter table {table} add primary key (id)", f"analyze {table}")
+    contest = Contest(bench, Job(source.url, "", tables), warehouse, shape.check)
+    for _ in range(bench.rounds):
+        contest.start_afresh()
+        contest.round("first load", source)
+        contest.round("no change", source)
+        contest.drop_hopeless_peers()
+    return contest
+
+
+def cases():
+    for source in ("postgres", "mariadb", "csv", "parquet"):
+        for warehouse in (*WAREHOUSES, *["mariadb"] * (source == "postgres")):
+            yield f"{NAMES[source]} to {NAMES[warehouse]}", route, (source, warehouse)
+    for warehouse in WAREHOUSES:
+        to = f"to {NAMES[warehouse]}"
+        yield f"Nights {to}", nightly, (warehouse,)
+        yield f"Increments {to}", nightly, (warehouse, "l_orderkey")
+        yield f"100 small tables {to}", small_tables, (100, warehouse)
+        yield f"One small table {to}", small_tables, (1, warehouse)
+    for name, shape in SHAPES.items():
+        for warehouse in WAREHOUSES:
+            yield f"Shape: {name}, to {NAMES[warehouse]}", shaped, (shape, warehouse)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="?", default="", help="a pattern for the cases' titles")
+    parser.add_argument("--peers", type=Path, default=Path("bench/work/peers"))
+    parser.add_argument("--tools", nargs="+", default=list(TOOLS), choices=TOOLS)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rows", type=int, default=3_000_000)
+    options = parser.parse_args()
+    table = ["| Work | freshline | dlt | Sling | Ratio to the faster |", "|---|---|---|---|---|"]
+    with contextlib.ExitStack() as exits:
+        work = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="freshline-bench-")))
+        work.chmod(0o755)
+        bench = Bench(options, work, exits)
+        for title, run, arguments in cases():
+            if re.search(options.only, title):
+                print(title, flush=True)
+                contest = run(bench, *arguments)
+                contest.clear()
+                rows = [table_row(f"{title}: {w}", found) for w, found in contest.results.items()]
+                print("\n".join(rows), flush=True)
+                table += rows
+    print("\n" + "\n".join(table))
+
+
+main()

@@ -1,0 +1,56 @@
+"""One dlt load on its fastest settings. Runs in the peers' environment; the job is JSON in argv."""
+
+import json
+import sys
+
+import dlt
+
+
+def from_database(job):
+    from dlt.sources.sql_database import sql_table
+
+    url = job["source"].replace("mariadb:", "mysql+pymysql:")
+    url = url.replace("postgresql:", "postgresql+psycopg2:")
+    for table in job["tables"]:
+        yield sql_table(
+            credentials=url,
+            table=table,
+            backend="connectorx",
+            backend_kwargs={"conn": job["source"].replace("mariadb://", "mysql://")},
+            incremental=dlt.sources.incremental(job["cursor"]) if job["cursor"] else None,
+        )
+
+
+def from_file(job):
+    def batches():
+        if job["source"].endswith(".parquet"):
+            import pyarrow.parquet
+
+            yield from pyarrow.parquet.ParquetFile(job["source"]).iter_batches(250_000)
+        else:
+            import pyarrow.csv
+
+            yield from pyarrow.csv.open_csv(
+                job["source"], pyarrow.csv.ReadOptions(block_size=2**25)
+            )
+
+    yield dlt.resource(batches, name=job["tables"][0])
+
+
+def main():
+    job = json.loads(sys.argv[1])
+    if job["warehouse"].startswith("duckdb"):
+        destination = dlt.destinations.duckdb(job["warehouse"].removeprefix("duckdb:///"))
+        dataset, file_format = "main", "parquet"
+    else:
+        destination = dlt.destinations.postgres(
+            job["warehouse"].replace("postgres@", "postgres:x@")
+        )
+        dataset, file_format = "public", job["postgres_format"]
+    pipeline = dlt.pipeline("bench", "pipelines", destination=destination, dataset_name=dataset)
+    resources = from_database(job) if "://" in job["source"] else from_file(job)
+    disposition = "append" if job["cursor"] else "replace"
+    pipeline.run(list(resources), write_disposition=disposition, loader_file_format=file_format)
+
+
+main()

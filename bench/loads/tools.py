@@ -1,0 +1,93 @@
+"""How each tool is asked to do a job."""
+
+import json
+import sys
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Job:
+    source: str
+    """A database URL or a file's path."""
+    warehouse: str
+    tables: list[str]
+    cursor: str | None = None
+    """Set for an incremental load."""
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def freshline(job, folder, peers):
+    from_file = "://" not in job.source
+    mode = {"mode": "append", "cursor": job.cursor} if job.cursor else {}
+    config = {
+        "warehouse": job.warehouse,
+        "sources": {} if from_file else {"src": job.source},
+        "tables": {
+            name: ({"file": job.source} if from_file else {"from": f"src.{name}"}) | mode
+            for name in job.tables
+        },
+    }
+    (folder / "freshline.yaml").write_text(json.dumps(config))
+    return Command([str(Path(sys.executable).with_name("freshline")), "run"])
+
+
+def dlt(job, folder, peers, postgres_format="csv"):
+    if job.warehouse.startswith("mariadb"):
+        # Its only way into MariaDB is row by row through SQLAlchemy.
+        return None
+    settings = json.dumps(asdict(job) | {"postgres_format": postgres_format})
+    return Command(
+        [str(peers / "bin" / "python"), str(Path(__file__).with_name("dlt_pipeline.py")), settings],
+        {
+            "RUNTIME__DLTHUB_TELEMETRY": "false",
+            "RUNTIME__LOG_LEVEL": "ERROR",
+            "DATA_WRITER__DISABLE_COMPRESSION": "true",
+            "DLT_DATA_DIR": str(folder),
+        },
+    )
+
+
+def dlt_adbc(job, folder, peers):
+    """Into PostgreSQL dlt can also send Parquet, through ADBC."""
+    return dlt(job, folder, peers, "parquet") if job.warehouse.startswith("postgres") else None
+
+
+def sling(job, folder, peers):
+    if job.warehouse.startswith("duckdb") or job.source.endswith(".parquet"):
+        # For these it downloads a DuckDB program when it runs.
+        return None
+    from_file = "://" not in job.source
+    schema = {"postgresql": "public"}
+    source_schema, target_schema = (
+        schema.get(url.partition(":")[0], url.rpartition("/")[2])
+        for url in (job.source, job.warehouse)
+    )
+    mode = {"mode": "incremental", "update_key": job.cursor} if job.cursor else {}
+    replication = {
+        "source": "LOCAL" if from_file else "SRC",
+        "target": "DW",
+        "defaults": {"mode": "full-refresh"} | mode,
+        "streams": {
+            f"file://{job.source}" if from_file else f"{source_schema}.{name}": {
+                "object": f"{target_schema}.{name}"
+            }
+            for name in job.tables
+        },
+    }
+    (folder / "replication.json").write_text(json.dumps(replication))
+    program = next(peers.glob("lib/*/site-packages/sling_linux_*/bin/sling-linux-*"))
+    urls = {"DW": job.warehouse} | ({} if from_file else {"SRC": job.source})
+    return Command(
+        [str(program), "run", "-r", "replication.json"],
+        {name: url + "?sslmode=disable" * url.startswith("postgres") for name, url in urls.items()}
+        | {"SLING_DISABLE_TELEMETRY": "true", "SLING_HOME_DIR": str(folder), "SLING_RETRIES": "0"},
+    )
+
+
+TOOLS = {"freshline": freshline, "dlt": dlt, "dlt-adbc": dlt_adbc, "sling": sling}
