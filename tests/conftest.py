@@ -1,6 +1,6 @@
 import pytest
 
-from tests.servers import MissingProgram, PostgresServer
+from tests.servers import MariaDbServer, MissingProgram, PostgresServer
 from tests.support import missing
 
 
@@ -16,3 +16,8 @@ def serve(server_type):
 @pytest.fixture(scope="session")
 def postgres():
     yield from serve(PostgresServer)
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    yield from serve(MariaDbServer)

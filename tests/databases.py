@@ -1,6 +1,7 @@
 """Databases that tests fill and inspect through plain drivers, apart from freshline's own code."""
 
 import contextlib
+import re
 import sqlite3
 
 import duckdb
@@ -12,18 +13,24 @@ class Db:
 
     engine = ""
     url = ""
+    own_tables = "table_schema not in ('pg_catalog', 'information_schema')"
 
     def connect(self):
         raise NotImplementedError
 
+    def translated(self, sql):
+        return sql
+
     def run(self, *statements):
         with contextlib.closing(self.connect()) as connection:
             for statement in statements:
-                connection.execute(statement)
+                connection.cursor().execute(self.translated(statement))
 
     def rows(self, sql):
         with contextlib.closing(self.connect()) as connection:
-            return [tuple(row) for row in connection.execute(sql).fetchall()]
+            cursor = connection.cursor()
+            cursor.execute(self.translated(sql))
+            return [tuple(row) for row in cursor.fetchall()]
 
     def column(self, sql):
         return [row[0] for row in self.rows(sql)]
@@ -42,17 +49,15 @@ class Db:
 
     def tables(self):
         return set(
-            self.column(
-                "select table_name from information_schema.tables"
-                " where table_schema not in ('pg_catalog', 'information_schema')"
-            )
+            self.column(f"select table_name from information_schema.tables where {self.own_tables}")
         )
 
     def types(self, table):
         return dict(
             self.rows(
                 "select column_name, lower(data_type) from information_schema.columns"
-                f" where table_name = {self.literal(table)} order by ordinal_position"
+                f" where {self.own_tables} and table_name = {self.literal(table)}"
+                " order by ordinal_position"
             )
         )
 
@@ -72,6 +77,29 @@ class Postgres(Db):
             connection.execute(f"drop database {self.url.rpartition('/')[2]} with (force)")
 
 
+class MariaDb(Db):
+    """Its tables have the server's default collation, which ignores case and trailing spaces."""
+
+    engine = "mariadb"
+    own_tables = "table_schema = database()"
+
+    def __init__(self, server):
+        self.server = server
+        self.url = server.new_database()
+        self.name = self.url.rpartition("/")[2]
+
+    def connect(self):
+        modes = "ANSI_QUOTES,PIPES_AS_CONCAT,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES"
+        return self.server.connect(self.name, sql_mode=modes, init_command="set time_zone='+0:00'")
+
+    def translated(self, sql):
+        return re.sub(r"\btimestamp(?=[,)]|$)", "datetime(6)", sql)
+
+    def remove(self):
+        # A schema is a database here, so the one that tests name outlives their own.
+        self.run("drop database if exists dw", f"drop database {self.name}")
+
+
 class DuckDb(Db):
     engine = "duckdb"
 
@@ -81,7 +109,7 @@ class DuckDb(Db):
 
     def connect(self):
         connection = duckdb.connect(self.path)
-        connection.execute("set TimeZone = 'UTC'")
+        connection.execute("set global TimeZone = 'UTC'")
         return connection
 
 
@@ -98,10 +126,13 @@ class Sqlite(Db):
         return connection
 
 
+SERVED = {"postgres": Postgres, "mariadb": MariaDb}
+
+
 def new_database(engine, request, folder, name):
     """An empty database that lasts as long as the test."""
     if engine in ("sqlite", "duckdb"):
         return {"sqlite": Sqlite, "duckdb": DuckDb}[engine](folder / f"{name}.{engine}")
-    database = {"postgres": Postgres}[engine](request.getfixturevalue(engine))
+    database = SERVED[engine](request.getfixturevalue(engine))
     request.addfinalizer(database.remove)
     return database

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -84,4 +85,94 @@ class PostgresServer:
         name = f"test_{uuid.uuid4().hex[:12]}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"create database {name}")
+        return self.url(name)
+
+
+class MariaDbServer:
+    """Its `root` needs no password. `settings` are the server's options, without their dashes."""
+
+    FAST = (
+        "innodb-flush-log-at-trx-commit=0",
+        "innodb-doublewrite=0",
+        "innodb-file-per-table=0",
+        "innodb-stats-persistent=0",
+        "debug-no-sync",
+    )
+
+    def __init__(self, settings=FAST):
+        path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"])
+        self.program = shutil.which("mariadbd", path=path)
+        installer = shutil.which("mariadb-install-db", path=path)
+        if not (self.program and installer):
+            raise MissingProgram("MariaDB's mariadbd is not installed")
+        self.folder = server_folder("freshline-mariadb-")
+        self.data = self.folder / "data"
+        self.port = free_port()
+        self.settings = settings
+        self.process = None
+        options = [f"--datadir={self.data}"]
+        if os.name != "nt":
+            options = ["--no-defaults", *options, "--skip-test-db", "--debug-no-sync"]
+            options.append("--auth-root-authentication-method=normal")
+        subprocess.run(
+            [installer, *options],
+            check=True,
+            cwd=self.folder,
+            capture_output=True,
+            **unprivileged(),
+        )
+        self.start()
+
+    def start(self):
+        own = (
+            f"datadir={self.data}",
+            f"tmpdir={self.folder}",
+            f"log-error={self.folder / 'log'}",
+            f"socket={self.folder / 'socket'}",
+            f"port={self.port}",
+            "bind-address=127.0.0.1",
+            "skip-name-resolve",
+            "character-set-server=utf8mb4",
+        )
+        self.process = subprocess.Popen(
+            [self.program, "--no-defaults", *(f"--{option}" for option in (*own, *self.settings))],
+            cwd=self.folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            **unprivileged(),
+        )
+        import pymysql
+
+        while self.process.poll() is None:
+            try:
+                self.connect().close()
+                return
+            except pymysql.OperationalError:
+                time.sleep(0.05)
+        raise RuntimeError((self.folder / "log").read_text(errors="replace"))
+
+    def stop(self):
+        """As a crash would."""
+        self.process.kill()
+        self.process.wait()
+
+    def remove(self):
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def connect(self, database=None, **options):
+        """A PyMySQL connection, which shares no code with freshline's driver."""
+        import pymysql
+
+        login = {"host": "127.0.0.1", "port": self.port, "user": "root", "database": database}
+        return pymysql.connect(**login, autocommit=True, ssl_disabled=True, **options)
+
+    def url(self, database="mysql"):
+        return f"mariadb://root@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        """The URL of a new, empty database."""
+        name = f"test_{uuid.uuid4().hex[:12]}"
+        with self.connect() as connection:
+            connection.query(f"create database {name}")
         return self.url(name)

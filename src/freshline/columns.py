@@ -28,7 +28,7 @@ class Kind(StrEnum):
 
 NUMBERS = frozenset({Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT})
 MOMENTS = frozenset({Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ})
-_CLOCKS = frozenset({Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ})
+CLOCKS = frozenset({Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ})
 _INTEGER_DIGITS = {8: 3, 16: 5, 32: 10, 64: 19}
 
 
@@ -109,6 +109,16 @@ def decimal(digits: int | None, scale: int | None) -> ColumnType:
     return ColumnType(Kind.DECIMAL, digits, scale)
 
 
+def fitted_decimal(largest: str | None, written: int | None, significant: int | None) -> ColumnType:
+    """The decimal for values up to `largest`, with so many digits after the point at most.
+
+    Trailing zeros, which are `written` but not `significant`, are kept if 38 digits allow.
+    """
+    whole = (largest or "0").partition(".")[0]
+    scale = (written if len(whole) + (written or 0) <= 38 else significant) or 0
+    return decimal(len(whole) + scale, scale) if whole.isdecimal() else decimal(None, None)
+
+
 def parse_type(text: str) -> ColumnType:
     """The type that `str(type)` or a user's `columns:` spells."""
     if match := re.fullmatch(r"([a-z ]+?) *(?:\( *(\d+) *(?:, *(\d+) *)?\))?", text.lower()):
@@ -120,7 +130,7 @@ def parse_type(text: str) -> ColumnType:
             return _NAMED[name]
         if name == "text" and second is None:
             return ColumnType(Kind.TEXT, first)
-        if name in _CLOCKS and second is None:
+        if name in CLOCKS and second is None:
             return replace(_NAMED[name], scale=first)
     raise ValueError(f"'{text}' is not a type. Choose from: decimal(12,2), {', '.join(_NAMED)}.")
 

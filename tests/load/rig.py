@@ -11,8 +11,8 @@ from freshline.load.request import LoadRequest
 from freshline.warehouse import open_warehouse
 from tests.support import Notes
 
-SOURCES = ["postgres", "sqlite", "duckdb"]
-WAREHOUSES = ["duckdb", "postgres"]
+SOURCES = ["postgres", "sqlite", "duckdb", "mariadb"]
+WAREHOUSES = ["duckdb", "postgres", "mariadb"]
 NOW = datetime(2026, 6, 15, 12, tzinfo=UTC)
 
 

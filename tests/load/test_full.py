@@ -86,7 +86,7 @@ def test_scattered_keys_are_split_too(rig, key_type):
     import random
     import uuid
 
-    keys = [uuid.UUID(int=random.Random(n).getrandbits(128)) for n in range(3000)]
+    keys = [uuid.UUID(int=random.Random(n).getrandbits(128), version=4) for n in range(3000)]
     keys += [uuid.UUID(int=0), uuid.UUID(int=2**128 - 1)]
     rig.source.run(f"create table t(k {key_type} primary key, v varchar(9))")
     rig.source.insert("t", [(key, "old") for key in keys])

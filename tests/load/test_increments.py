@@ -62,7 +62,7 @@ def test_a_late_commit_is_found(rig, settings):
     assert rig.ids() == [1, 2]
 
 
-@only(["postgres", "duckdb"])
+@only(["postgres", "duckdb"], ["postgres", "duckdb"])
 @every_mode
 def test_infinite_and_ancient_cursors_hide_nothing(rig, settings):
     rig.source.run("create table t(id int, c timestamp)")

@@ -34,6 +34,25 @@ def is_text(arrow: pa.DataType) -> bool:
     return arrow in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def is_binary(arrow: pa.DataType) -> bool:
+    return arrow in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def as_hex(values: pa.Array, prefix: str) -> pa.Array:
+    spelled = [None if value is None else prefix + value.hex() for value in values.to_pylist()]
+    return pa.array(spelled, pa.string())
+
+
+def clock_text(values: pa.Array) -> pa.Array:
+    """Times or timestamps spelled as a database's cast spells them: no trailing zeros, UTC +00."""
+    import pyarrow.compute as pc
+
+    if getattr(values.type, "tz", None):
+        values = values.cast(pa.timestamp(values.type.unit, "UTC"))
+    text = pc.replace_substring(values.cast(pa.string()), "Z", "+00")
+    return pc.replace_substring_regex(text, r"(?:\.0+|(\.\d*[1-9])0+)(\+00)?$", r"\1\2")
+
+
 def typed_or_text(values: pa.Array, column_type: ColumnType) -> pa.Array:
     """Text as its Arrow type, or left as it is if Arrow cannot hold one of the values."""
     try:

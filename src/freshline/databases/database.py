@@ -12,6 +12,8 @@ from freshline.config.urls import DatabaseUrl
 from freshline.databases.dialect import Dialect
 from freshline.databases.session import Session
 from freshline.deadline import Deadline
+from freshline.errors import PassingError
+from freshline.wording import duration
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,14 @@ class Access:
     lock_timeout: float
     lock_folder: Path
     """Where this project's processes keep the files by which they take turns."""
+
+
+def lock_not_released(access: Access) -> PassingError:
+    return PassingError(
+        f"Another session holds a lock in {access.label}, "
+        f"and did not release it within {duration(access.lock_timeout)}.",
+        remedy="End that session, or raise `lock_timeout`.",
+    )
 
 
 class Database(ABC):

@@ -42,6 +42,10 @@ class Dialect(ABC):
         """An `operand`'s value as text; a date or time in ISO spelling."""
         return f"cast({sql} as text)"
 
+    def grouping(self, columns: Sequence[Column]) -> str:
+        """What to GROUP BY so that no collation takes two values of these columns for one."""
+        return self.names(columns)
+
     def subquery(self, sql: str) -> str:
         """A user's query as something to select from, without an alias."""
         # The line break ends a comment on the query's last line.
@@ -69,6 +73,8 @@ class WarehouseDialect(Dialect):
     max_name_length: int | None = None
     ignores_name_case = False
     """Whether two columns cannot differ in letter case alone."""
+    joins_need_indexes = False
+    """Whether matching rows on columns that have no index can take quadratic time."""
 
     def name_length(self, name: str) -> int:
         return len(name.encode())

@@ -186,9 +186,15 @@ class WarehouseSession(Session):
         declared = ", ".join(f"{quote(column.name)} {declare(column.type)}" for column in columns)
         self.execute(f"create table {table.sql} ({declared})")
 
-    def add_column(self, table: StoredTable, column: Column) -> None:
+    def create_key(self, table: StoredTable, column: Column) -> None:
+        """Make a new table's column its key, where finding a row without one would lock others."""
+
+    def add_column(self, table: StoredTable, column: Column, value: str | None = None) -> None:
+        """Add a column, in which the present rows have the text `value`."""
         name, declared = self.dialect.quote(column.name), self.dialect.declare(column.type)
         self.execute(f"alter table {table.sql} add {name} {declared}")
+        if value is not None:
+            self.execute(f"update {table.sql} set {name} = {self.dialect.text(value)}")
 
     def retype_column(self, table: StoredTable, column: Column, *, discard: bool) -> None:
         """Give a column another type. With `discard`, every row is about to be replaced."""
@@ -196,12 +202,20 @@ class WarehouseSession(Session):
         values = f"cast({'null' if discard else name} as {declared})"
         self.execute(f"alter table {table.sql} alter column {name} type {declared} using {values}")
 
+    def redirected(self, sql: str) -> str:
+        """A user's query, made to see the rows being loaded if they are not yet under its name."""
+        return sql
+
     @abstractmethod
     def scratch(self, purpose: str, select: str, indexed: Sequence[str] = ()) -> str:
         """Fill a private table that ends with the transaction, and give its name as SQL.
 
         Later statements join on the `indexed` columns, which hold digests.
         """
+
+    def pinned(self, table: StoredTable, condition: str) -> str:
+        """A condition for the rows that meet `condition` now, which is cheaper to use again."""
+        return condition
 
     @abstractmethod
     def write(

@@ -54,7 +54,7 @@ class Application:
 
         `comparable` are the columns that the table's present rows were loaded with.
         """
-        target, source = self.target, self.source
+        target, source, session = self.target, self.source, self.target.session
         staged = self.stage()
         scope = in_filters = target.condition(filters)
         outdated = 0
@@ -63,10 +63,10 @@ class Application:
             scope = versions.same_keys(target, source, staged)
             outdated = versions.drop_outdated(target, source, staged, scope)
             if not keep:
-                key = target.dialect.digest(target.own(source.key))
-                scope = (
-                    f"{target.owned} and ({in_filters} or {key} in (select {key} from {staged}))"
-                )
+                replaced = versions.staged_keys(target, source, staged, "replaced")
+                scope = f"{target.owned} and ({in_filters} or {replaced})"
+        if filters:
+            scope = session.pinned(target.stored, scope)
         identity = target.own(self._identity(comparable))
         difference = Difference(target, staged, self._columns, identity, scope)
         if keep and source.key:
@@ -77,7 +77,7 @@ class Application:
         if keep and source.is_live:
             gone = difference.gone
             if self.mode == "upsert":
-                current = target.session.fetch(f"select count(*) from {staged}")[0][0]
+                current = session.fetch(f"select count(*) from {staged}")[0][0]
                 gone = target.count(in_filters) - int(current)
             if gone:
                 self.reporter.log(f"Kept {count(gone)} that the source no longer has.")

@@ -29,13 +29,14 @@ def _run(check: Check, target: Target, rows: int) -> CheckResult:
     session = target.session
     session.allow_heavy_queries()
     try:
-        failures = session.fetch(f"select count(*) from {target.dialect.subquery(bad_rows)} q")[0][
-            0
-        ]
+        bad_rows = session.redirected(bad_rows) if check.sql else bad_rows
+        counted = f"select count(*) from {target.dialect.subquery(bad_rows)} q"
+        failures = session.fetch(counted)[0][0]
     except FreshlineError as error:
         if isinstance(error, PassingError):
             raise
-        raise FreshlineError(f"Check {name} could not run. {error.message}") from error
+        cause = f"Check {name} could not run. {error.message}"
+        raise FreshlineError(cause, remedy=error.remedy) from error
     if not failures:
         return CheckResult(name, check.level, 0)
     sample = session.sample(bad_rows, SAMPLE_ROWS)
@@ -61,8 +62,8 @@ def _query(check: Check, target: Target) -> tuple[str, str, str]:
         # The checked columns are among the first, which are all that a message shows.
         shown = dict.fromkeys([stored[0], *columns, *stored])
         return name, f"select {dialect.names(list(shown))} from {rows} and ({any_null})", "row"
-    names = dialect.names(columns)
-    repeated = f"{rows} and not ({any_null}) group by {names} having count(*) > 1"
+    names, groups = dialect.names(columns), dialect.grouping(columns)
+    repeated = f"{rows} and not ({any_null}) group by {groups} having count(*) > 1"
     return name, f"select {names}, count(*) as _times from {repeated}", "value"
 
 

@@ -3,7 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from freshline.columns import DOUBLE, MOMENTS, NUMBERS, TEXT, Column, ColumnType, Kind, common_type
+from freshline.columns import (
+    DOUBLE,
+    MOMENTS,
+    NUMBERS,
+    TEXT,
+    TIMESTAMPTZ,
+    Column,
+    ColumnType,
+    Kind,
+    common_type,
+)
 from freshline.databases.dialect import WarehouseDialect
 from freshline.errors import FreshlineError
 from freshline.names import TableName
@@ -22,7 +32,14 @@ def wanted_columns(
     types = {c.name: source.overrides.get(c.name, c.type) for c in source.columns}
 
     def is_too_wide(name: str) -> bool:
-        return types[name].kind is not Kind.TEXT and dialect.storable(types[name]).kind is Kind.TEXT
+        found = types[name]
+        if found.kind is Kind.TIMESTAMPTZ and not _has_zones(dialect):
+            # Were it widened to text later, the old values would be spelled without their zone.
+            return False
+        # Where there is a type for nanoseconds, it spans only the years 1678 to 2261.
+        if found.kind in MOMENTS and (found.scale or 0) > 6:
+            return True
+        return found.kind is not Kind.TEXT and dialect.storable(found).kind is Kind.TEXT
 
     wide = [c for c in source.columns if is_too_wide(c.name) and c.name not in source.overrides]
     sized = [c for c in wide if c.type.kind is Kind.DECIMAL or c.type.scale]
@@ -39,7 +56,13 @@ def wanted_columns(
                 f"Column {column.name} ({native or column.type}) is stored as text, "
                 "since no other type in the warehouse holds every value exactly."
             )
+        elif (types[column.name].kind, stored.type.kind) == (Kind.TIMESTAMPTZ, Kind.TIMESTAMP):
+            notes.append(f"Column {column.name} is stored in UTC: the warehouse has no time zones.")
     return columns, notes
+
+
+def _has_zones(dialect: WarehouseDialect) -> bool:
+    return dialect.storable(TIMESTAMPTZ).kind is Kind.TIMESTAMPTZ
 
 
 def check_names(table: TableName, columns: Sequence[Column], dialect: WarehouseDialect) -> None:
@@ -102,17 +125,12 @@ def find_drift(
             drift.changes.append(f"Added column {name} ({new}).")
             continue
         old = stored.type
-        if (
-            name in known
-            and not (replacing and redefined)
-            and _is_coarser(original.type, known[name])
-        ):
-            drift.objections.append(
-                f"Column {name} changed from {known[name]} to {original.type} at the source, "
-                "so its loaded values would lose precision."
-            )
+        if name in known and not (replacing and redefined):
+            drift.objections += _objections(original, known[name], target.dialect)
         as_asked = replacing and new != old and (name in source.overrides or redefined)
         text_cursor = original == source.cursor and old.kind is Kind.TEXT != new.kind
+        # Text that holds a seventh digit of the seconds stays text, though the new rows have none.
+        text_cursor &= (original.type.scale or 0) <= 6 or original.type.kind not in MOMENTS
         if as_asked or text_cursor:
             becomes = new
         elif holding := _holding_both(target, stored, new):
@@ -128,6 +146,17 @@ def find_drift(
             drift.retyped.append((Column(stored.name, becomes), discard))
             drift.changes.append(f"Changed column {name} from {old} to {becomes}.")
     return drift
+
+
+def _objections(column: Column, known: ColumnType, dialect: WarehouseDialect) -> list[str]:
+    """Against a change at the source that the warehouse's own type may not show."""
+    change = f"Column {column.name} changed from {known} to {column.type} at the source"
+    if _is_coarser(column.type, known):
+        return [f"{change}, so its loaded values would lose precision."]
+    rezoned = {known.kind, column.type.kind} == {Kind.TIMESTAMP, Kind.TIMESTAMPTZ}
+    if rezoned and not _has_zones(dialect):
+        return [f"{change}, so its loaded values would mean other moments."]
+    return []
 
 
 def _holding_both(target: Target, stored: Column, new: ColumnType) -> ColumnType | None:

@@ -142,11 +142,7 @@ class TableLoad:
     def _start_tagging(self, tag: Column) -> None:
         """The rows of a table that had one source become this entry's."""
         target, standing = self._target, self._standing
-        target.session.add_column(target.stored, tag)
-        value = target.dialect.text(target.tag_value)
-        target.session.execute(
-            f"update {target.sql} set {target.dialect.quote(tag.name)} = {value}"
-        )
+        target.session.add_column(target.stored, tag, target.tag_value)
         target.refresh()
         untagged = Feed(standing.feed.table_name, "")
         if earlier := standing.other_feeds.get(untagged):

@@ -109,6 +109,9 @@ class Timeline:
     def newest_loaded(self, target: Target, cursor: Column) -> str | None:
         condition = target.condition([ordinary(cursor), *self._not_future(cursor)])
         (stored,) = target.own([cursor])
+        if (cursor.type.kind, stored.type.kind) == (Kind.TIMESTAMPTZ, Kind.TIMESTAMP):
+            # A warehouse without zones holds UTC.
+            stored = Column(stored.name, cursor.type)
         return extreme(target.session, "max", stored, f"{target.sql} where {condition}")
 
     def wait_unless_ready(self, source: Snapshot) -> None:

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from freshline.columns import Column
+from freshline.columns import CLOCKS, Column, Kind
 from freshline.errors import FreshlineError, PassingError
 from freshline.faultpoints import fault_point
 from freshline.wording import count
@@ -64,7 +64,7 @@ class Transfer:
                 return session.write_raw(table, columns, self._counted(chunks))
         batches = reader.read(self._rows, source.columns, self._request.reporter)
         with contextlib.closing(batches):
-            sized = ((self._converted(batch), batch.num_rows) for batch in batches)
+            sized = ((self._converted(batch, columns), batch.num_rows) for batch in batches)
             return session.write(table, columns, self._counted(sized))
 
     def _counted(self, pieces: Iterable[tuple[T, int]]) -> Iterator[T]:
@@ -75,7 +75,7 @@ class Transfer:
             yield piece
             fault_point("rows-sent")
 
-    def _converted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def _converted(self, batch: pa.RecordBatch, stored: Sequence[Column]) -> pa.RecordBatch:
         for index, column in enumerate(self._source.columns):
             wanted = self._source.overrides.get(column.name, column.type)
             if wanted != column.type:
@@ -83,6 +83,10 @@ class Transfer:
 
                 values = convert(batch.column(index), column.name, wanted)
                 batch = batch.set_column(index, column.name, values)
+            if stored[index].type.kind is Kind.TEXT and wanted.kind in CLOCKS:
+                from freshline.databases.arrow import clock_text
+
+                batch = batch.set_column(index, column.name, clock_text(batch.column(index)))
         return batch
 
 

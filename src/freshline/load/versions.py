@@ -15,8 +15,7 @@ def is_unique(source: Snapshot) -> bool:
 
 
 def _repeats(session: Session, key: Sequence[Column], rows: str) -> bool:
-    names = session.dialect.names(key)
-    select = f"select 1 from {rows} group by {names} having count(*) > 1"
+    select = f"select 1 from {rows} group by {session.dialect.grouping(key)} having count(*) > 1"
     return bool(session.fetch(session.dialect.limited(select, 1)))
 
 
@@ -50,8 +49,17 @@ def latest_versions(target: Target, source: Snapshot, staged: str) -> str:
     return newest
 
 
+def staged_keys(target: Target, source: Snapshot, staged: str, purpose: str) -> str:
+    """The condition that a row has exactly a key that is now staged."""
+    key = target.dialect.digest(target.own(source.key))
+    keys = target.session.scratch(purpose, f"select {key} as _fl_key from {staged}", ["_fl_key"])
+    return f"{key} in (select _fl_key from {keys})"
+
+
 def same_keys(target: Target, source: Snapshot, staged: str) -> str:
     """A cheap condition that is true at least of the table's rows whose key is staged."""
+    if target.dialect.joins_need_indexes:
+        return f"{target.owned} and {staged_keys(target, source, staged, 'keys')}"
     quote = target.dialect.quote
     names = [quote(column.name) for column in target.own(source.key)]
     nulls = ", ".join(f"count(*) - count({name})" for name in names)

@@ -70,6 +70,7 @@ class Bookkeeping:
             session.create_schema(own.schema or "")
             columns = [Column(c.name, session.dialect.storable(c.type)) for c in _COLUMNS]
             session.create_table(stored, columns)
+            session.create_key(stored, columns[0])
         if schema:
             session.create_schema(schema)
         session.commit()

@@ -1,0 +1,101 @@
+"""What MySQL's catalogue says about tables."""
+
+from collections import defaultdict
+
+from freshline.columns import Column
+from freshline.databases.mysql.connection import Connection
+from freshline.databases.mysql.dialect import MySqlDialect
+from freshline.databases.mysql.faults import NO_SUCH_TABLE, Refused
+from freshline.databases.mysql.types import column_type
+from freshline.databases.session import CatalogueEntry
+from freshline.names import TableName
+
+_DIALECT = MySqlDialect()
+_SYSTEM = "('mysql', 'information_schema', 'performance_schema', 'sys')"
+
+
+def is_named(name: TableName, schema: str = "table_schema", table: str = "table_name") -> str:
+    return f"{schema} = {_DIALECT.text(name.schema or '')} and {table} = {_DIALECT.text(name.name)}"
+
+
+def engine(connection: Connection, name: TableName) -> str | None:
+    """A table's storage engine, blank for a view, or None if there is no such thing."""
+    found = connection.fetch(f"select engine from information_schema.tables where {is_named(name)}")
+    return str(found[0][0] or "") if found else None
+
+
+def columns(connection: Connection, table: str, *, writable: bool) -> list[Column]:
+    """Those of `select *`, or those that can be written. None at all if there is no table."""
+    try:
+        listed = connection.fetch(f"show columns from {table}")
+    except Refused as refused:
+        if refused.code in NO_SUCH_TABLE:
+            return []
+        raise
+    return [
+        Column(name, column_type(declared))
+        for name, declared, *_, extra in listed
+        if (" GENERATED" if writable else "INVISIBLE") not in extra
+    ]
+
+
+def primary_key(connection: Connection, table: str) -> tuple[str, ...]:
+    parts = connection.fetch(f"show keys from {table}")
+    return tuple(part[4] for part in parts if part[2] == "PRIMARY")
+
+
+def entries(connection: Connection) -> list[CatalogueEntry]:
+    """Those in the URL's database, or if it names none, in all."""
+    where = "table_schema = database()"
+    if not connection.url.database:
+        where = f"table_schema not in {_SYSTEM}"
+
+    def select(values: str, view: str, rest: str = "") -> dict[TableName, list[list[str]]]:
+        by_table = defaultdict(list)
+        for schema, table, *found in connection.fetch(
+            f"select table_schema, table_name, {values} from information_schema.{view}"
+            f" where {where} {rest}"
+        ):
+            by_table[TableName(schema, table)].append(found)
+        return by_table
+
+    kinds = select("table_type", "tables", "and table_type <> 'SEQUENCE'")
+    keys = select("column_name", "statistics", "and index_name = 'PRIMARY' order by seq_in_index")
+    declared = select(
+        "column_name, column_type",
+        "columns",
+        "and extra not like '%INVISIBLE%' order by ordinal_position",
+    )
+    return [
+        CatalogueEntry(
+            name,
+            kinds[name] == [["VIEW"]],
+            [Column(column, column_type(spelled)) for column, spelled in declared[name]],
+            tuple(part for (part,) in keys[name]),
+        )
+        for name in sorted(kinds)
+        if declared[name]
+    ]
+
+
+def referrers(connection: Connection, name: TableName) -> dict[str, bool]:
+    found = connection.fetch(
+        "select concat(constraint_schema, '.', table_name),"
+        " max(delete_rule not in ('RESTRICT', 'NO ACTION'))"
+        " from information_schema.referential_constraints"
+        f" where {is_named(name, 'unique_constraint_schema', 'referenced_table_name')} group by 1"
+    )
+    return {table: bool(cascades) for table, cascades in found}
+
+
+def has_ties(connection: Connection, name: TableName) -> bool:
+    """Whether a table has triggers or foreign keys, which a copy of it would lack."""
+    return bool(
+        referrers(connection, name)
+        or connection.fetch(
+            "select 1 from information_schema.triggers"
+            f" where {is_named(name, 'event_object_schema', 'event_object_table')}"
+            " union all select 1 from information_schema.table_constraints"
+            f" where {is_named(name)} and constraint_type = 'FOREIGN KEY'"
+        )
+    )

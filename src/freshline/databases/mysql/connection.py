@@ -1,0 +1,314 @@
+"""A blocking connection to MySQL. The driver is asynchronous, so it runs in a thread of its own."""
+
+import asyncio
+import contextlib
+import math
+import queue
+import ssl
+import threading
+from collections.abc import Coroutine, Generator, Iterator
+from concurrent.futures import Future
+from typing import Any, NamedTuple, TypeVar
+
+from asyncmy.cursors import SSCursor
+from asyncmy.errors import Error
+
+from freshline.config.urls import DatabaseUrl
+from freshline.databases.database import Access
+from freshline.databases.mysql import faults
+from freshline.databases.mysql.driver import Driver
+from freshline.databases.mysql.types import python_value
+from freshline.databases.session import BATCH_BYTES
+from freshline.deadline import Deadline
+from freshline.errors import FreshlineError, suggest
+
+T = TypeVar("T")
+RawRow = tuple[bytes | None, ...]
+
+_DAY = 86_400
+# Each of these, left to the server's default, can change or hide values, or end a long load.
+_SETTINGS = {
+    "time_zone": "'+00:00'",
+    "sql_select_limit": 2**64 - 1,
+    "sql_big_selects": 1,
+    "sql_safe_updates": 0,
+    "sql_auto_is_null": 0,
+    "sql_notes": 1,
+    "max_error_count": 1024,
+    "group_concat_max_len": 2**30,
+    "completion_type": 0,
+    "lc_messages": "'en_US'",
+    "wait_timeout": _DAY,
+    "net_read_timeout": _DAY,
+    "net_write_timeout": _DAY,
+}
+_EXACT_MODES = ("STRICT_ALL_TABLES", "NO_ENGINE_SUBSTITUTION", "NO_AUTO_VALUE_ON_ZERO")
+# These stay as the server has them, since users write their SQL to suit.
+_SYNTAX_MODES = {
+    *("ANSI_QUOTES", "PIPES_AS_CONCAT", "NO_BACKSLASH_ESCAPES", "IGNORE_SPACE"),
+    *("HIGH_NOT_PRECEDENCE", "NO_UNSIGNED_SUBTRACTION", "REAL_AS_FLOAT"),
+}
+# The server cuts a long group_concat short, and makes a long string NULL, with only a warning.
+_CUT_SHORT = (1260, 1301)
+_TLS_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
+_OPTIONS = (
+    *("ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "unix_socket", "charset"),
+    *("allow_public_key_retrieval", "enable_cleartext_plugin"),
+)
+_FIRST_ROWS, _MOST_ROWS = 16, 30_000
+
+
+class Notice(NamedTuple):
+    level: str
+    code: int
+    text: str
+
+
+class Connection:
+    def __init__(self, url: DatabaseUrl, access: Access, deadline: Deadline) -> None:
+        self.url, self.access = url, access
+        self.is_mariadb = False
+        arguments = _arguments(url, access) | {
+            "connect_timeout": min(20, max(2, deadline.remaining))
+        }
+        self._loop = asyncio.SelectorEventLoop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="mysql", daemon=True)
+        self._thread.start()
+        self._running: Future[Any] | None = None
+        self._driver: Any = None
+        try:
+            try:
+                self._submit(self._connect(arguments)).result()
+            except Error as error:
+                raise faults.refusal(error, url, access) from None
+            self._configure()
+        except BaseException:
+            self._disconnect()
+            raise
+
+    async def _connect(self, arguments: dict[str, Any]) -> None:
+        self._driver = Driver(**arguments)
+        try:
+            await asyncio.wait_for(self._driver.connect(), arguments["connect_timeout"] + 1)
+        except TimeoutError:
+            raise Error(2003, "the server did not answer in time") from None
+
+    def _configure(self) -> None:
+        (version, self.id, modes, self.local_infile, self.folds_table_names), *_ = self.fetch(
+            "select version(), connection_id(), @@sql_mode, @@local_infile,"
+            " @@lower_case_table_names limit 1"
+        )
+        self.is_mariadb = "MariaDB" in version
+        self.modes = _SYNTAX_MODES.intersection(modes.split(","))
+        wait = max(1, math.ceil(self.access.lock_timeout))
+        settings = _SETTINGS | {
+            "sql_mode": f"'{','.join([*_EXACT_MODES, *self.modes])}'",
+            "lock_wait_timeout": wait,
+            "innodb_lock_wait_timeout": wait,
+        }
+        assigned = ", ".join(f"{name} = {value}" for name, value in settings.items())
+        self.execute(f"set names utf8mb4, {assigned}")
+
+    @property
+    def product(self) -> str:
+        return "MariaDB" if self.is_mariadb else "MySQL"
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running and not self._running.done())
+
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        self._running = running = asyncio.run_coroutine_threadsafe(work, self._loop)
+        return running
+
+    @contextlib.contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            raise faults.translation(error, self.product, self.access) from error
+
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+        with self._translated():
+            return self._submit(work).result()
+
+    def result(self, sql: str) -> Any:
+        """The driver's whole result, with its values as bytes."""
+        self._run(self._driver.query(sql))
+        result = self._driver.result
+        if result.warning_count:
+            self._refuse_if_cut_short()
+        return result
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        return _decoded(self.result(sql))
+
+    def execute(self, sql: str) -> int:
+        return int(self.result(sql).affected_rows)
+
+    def execute_script(self, sql: str) -> None:
+        async def run() -> None:
+            await self._driver.allow_scripts()
+            try:
+                await self._driver.query(sql)
+                while self._driver.result.has_next:
+                    await self._driver.next_result()
+            except RuntimeError:
+                raise FreshlineError(
+                    "The server asked for a file on this machine, which freshline never sends.",
+                    remedy="In place of LOAD DATA LOCAL, load the file as a table with `file`.",
+                ) from None
+
+        self._run(run())
+
+    def notices(self) -> list[Notice]:
+        """The warnings of the latest statement."""
+        self._run(self._driver.query("show warnings"))
+        return [Notice(*row) for row in _decoded(self._driver.result)]
+
+    def _refuse_if_cut_short(self) -> None:
+        for notice in self.notices():
+            if notice.code in _CUT_SHORT:
+                raise FreshlineError(
+                    f"{self.product} ({self.access.label}) cut a value short: {notice.text}.",
+                    remedy="Raise the server's max_allowed_packet.",
+                )
+
+    def load_data(self, sql: str, data: memoryview) -> tuple[int, int]:
+        """The rows written, and the count of warnings."""
+        counts: tuple[int, int] = self._run(self._driver.load_data(sql, data))
+        return counts
+
+    @property
+    def fields(self) -> list[Any]:
+        """Those of the latest result."""
+        return list(self._driver.result.fields or ())
+
+    def stream(self, sql: str) -> Generator[list[RawRow]]:
+        """A query's rows as bytes, in lists of which the first is empty and `fields` describes."""
+        ready: queue.Queue[list[RawRow] | None] = queue.Queue(2)
+        abandoned = threading.Event()
+
+        async def produce() -> int:
+            try:
+                cursor = self._driver.cursor(SSCursor)
+                await cursor.execute(sql)
+                ready.put([])
+                wanted = _FIRST_ROWS
+                while not abandoned.is_set() and (rows := await _next_rows(cursor, wanted)):
+                    # Blocking the loop is what stops the driver from buffering the whole result.
+                    ready.put(rows)
+                    wanted = min(len(rows) * 8, _MOST_ROWS)
+                return int(self._driver.result.warning_count)
+            finally:
+                ready.put(None)
+
+        producer, finished = self._submit(produce()), False
+        try:
+            while (rows := ready.get()) is not None:
+                yield rows
+            finished = True
+        finally:
+            if not finished:
+                abandoned.set()
+                self.interrupt()
+                while ready.get() is not None:
+                    pass
+        with self._translated():
+            if producer.result():
+                self._refuse_if_cut_short()
+
+    def interrupt(self) -> None:
+        """From any thread, end the connection and whatever the server is doing for it."""
+        # A server goes on with a statement, holding its locks, though its client has gone.
+        with contextlib.suppress(FreshlineError):
+            other = Connection(self.url, self.access, Deadline(3))
+            with contextlib.closing(other):
+                other.execute(f"kill {self.id}")
+        self._loop.call_soon_threadsafe(self._driver.abort)
+
+    def close(self) -> None:
+        if self._loop.is_closed():
+            return
+        if self.is_busy:
+            self.interrupt()
+        self._disconnect()
+
+    def _disconnect(self) -> None:
+        async def part() -> None:
+            if self._driver:
+                with contextlib.suppress(Error, OSError):
+                    await asyncio.wait_for(self._driver.ensure_closed(), 1)
+                self._driver.abort()
+                await asyncio.sleep(0)
+
+        self._submit(part()).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+
+async def _next_rows(cursor: Any, most: int) -> list[RawRow]:
+    """Up to `most` rows, and fewer if they are long, as judged by one in every few."""
+    rows: list[RawRow] = []
+    size, step = 0, 1
+    while size < BATCH_BYTES // 2 and len(rows) < most:
+        if not (more := await cursor.fetchmany(step)):
+            break
+        rows += more
+        width = sum(len(value) + 40 for value in more[-1] if value) + 60
+        size += width * len(more)
+        step = max(1, min(step * 4, 2**17 // width))
+    return rows
+
+
+def _decoded(result: Any) -> list[tuple[Any, ...]]:
+    return [tuple(map(python_value, row, result.fields)) for row in result.rows or ()]
+
+
+def _arguments(url: DatabaseUrl, access: Access) -> dict[str, Any]:
+    options = {name.lower().replace("-", "_"): value for name, value in url.options.items()}
+    if unknown := next((name for name in options if name not in _OPTIONS), None):
+        raise FreshlineError(
+            f"The URL of {access.label} has an unknown option '{unknown}'."
+            + suggest(unknown, _OPTIONS)
+        )
+    default = "verify_identity" if "ssl_ca" in options else "preferred"
+    mode = options.get("ssl_mode", default).lower()
+    if mode not in _TLS_MODES:
+        raise FreshlineError(f"'{mode}' is not an ssl_mode.{suggest(mode, _TLS_MODES)}")
+    switches = {
+        name: options.get(name, "").lower() in ("true", "yes", "1") for name in _OPTIONS[-2:]
+    }
+    is_plain = mode == "disabled" or "unix_socket" in options
+    return switches | {
+        "host": url.host,
+        "port": url.port or 0,
+        "database": url.database or None,
+        "user": url.user or None,
+        "password": url.password.encode(),
+        "unix_socket": options.get("unix_socket"),
+        "ssl": None if is_plain else _tls(mode, options, access),
+        "tls_is_optional": mode == "preferred",
+        "program_name": "freshline",
+        "autocommit": True,
+        "conv": {},
+        "use_unicode": False,
+    }
+
+
+def _tls(mode: str, options: dict[str, str], access: Access) -> ssl.SSLContext:
+    try:
+        if mode.startswith("verify"):
+            context = ssl.create_default_context(cafile=options.get("ssl_ca"))
+            context.check_hostname = mode == "verify_identity"
+        else:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if "ssl_cert" in options:
+            context.load_cert_chain(options["ssl_cert"], options.get("ssl_key"))
+    except OSError as error:
+        raise FreshlineError(
+            f"A certificate that the URL of {access.label} names cannot be read: {error}"
+        ) from error
+    return context

@@ -1,0 +1,155 @@
+"""MySQL's SQL, in spellings that mean the same under every sql_mode."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from freshline import columns as types
+from freshline.columns import MOMENTS, Column, ColumnType, Kind
+from freshline.databases.dialect import Value, WarehouseDialect
+from freshline.databases.mysql.types import NATIVE, TINYINT, is_bit
+
+STRINGS = frozenset({Kind.TEXT, Kind.BINARY, Kind.JSON, Kind.UUID})
+# A row's varchar columns share 65,535 bytes, at four to a character.
+_LONGEST_VARCHAR = 1000
+_INTEGERS = {8: "tinyint", 16: "smallint", 32: "int", 64: "bigint"}
+_NAMES = {Kind.FLOAT: "double", Kind.BINARY: "longblob", Kind.DATE: "date"}
+
+
+class MySqlDialect(WarehouseDialect):
+    max_name_length = 64
+    ignores_name_case = True
+    joins_need_indexes = True
+
+    def name_length(self, name: str) -> int:
+        return len(name)
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def text(self, value: str) -> str:
+        if "\\" in value or "\0" in value:
+            return f"_utf8mb4 x'{value.encode().hex()}'"
+        return super().text(value)
+
+    def literal(self, value: Value, compared_with: ColumnType) -> str:
+        if isinstance(value, datetime):
+            value = value.replace(tzinfo=None)
+        return super().literal(value, compared_with)
+
+    def spelled_exactly(self, column: Column, prefix: str = "") -> str:
+        """The column as a value whose text loses nothing."""
+        name = prefix + self.quote(column.name)
+        if column.type.kind is Kind.FLOAT:
+            # A FLOAT prints only six digits.
+            return f"({name} * 1e0)"
+        return f"({name} + 0)" if is_bit(column.type) else name
+
+    def operand(self, column: Column) -> str:
+        name = self.spelled_exactly(column)
+        if column.type.kind in MOMENTS:
+            # A date with a zero part is loaded as NULL.
+            return f"(case when year({name}) * month({name}) * day({name}) > 0 then {name} end)"
+        # MariaDB sorts its UUID type by the last group first.
+        return f"cast({name} as char)" if column.type.kind is Kind.UUID else name
+
+    def as_text(self, sql: str, of_type: ColumnType) -> str:
+        if of_type.kind not in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
+            return f"cast({sql} as char)"
+        full = f"date_format({sql}, '%Y-%m-%d %H:%i:%s.%f')"
+        trimmed = f"trim(trailing '.' from trim(trailing '0' from {full}))"
+        return f"concat({trimmed}, '+00')" if of_type.kind is Kind.TIMESTAMPTZ else trimmed
+
+    def position(self, column: Column) -> str | None:
+        name = self.spelled_exactly(column)
+        match column.type.kind:
+            case Kind.INTEGER:
+                return name
+            case Kind.DECIMAL | Kind.FLOAT:
+                return f"cast(floor({name}) as signed)"
+            case Kind.DATE:
+                return f"(to_days({name}) - 719528)"
+            case Kind.TIMESTAMP | Kind.TIMESTAMPTZ:
+                return f"(to_seconds({name}) - 62167219200)"
+            case Kind.UUID:
+                return f"cast(conv(left({name}, 8), 16, 10) as signed)"
+            case Kind.TEXT:
+                return f"cast(conv(left(md5({_utf8(name)}), 8), 16, 10) as signed)"
+        return None
+
+    def shifted(self, position: str, bits: int) -> str:
+        if not bits:
+            return position
+        # Shifts are unsigned, so the sign bit is flipped before, and taken away after.
+        return f"(cast(({position} ^ {2**63}) >> {bits} as signed) - {2 ** (63 - bits)})"
+
+    def grouping(self, columns: Sequence[Column]) -> str:
+        texts = [column for column in columns if column.type.kind in STRINGS]
+        return ", ".join([self.names(columns), *(self.digest([column]) for column in texts)])
+
+    def storable(self, wanted: ColumnType) -> ColumnType:
+        size, scale = wanted.size or 0, wanted.scale or 0
+        match wanted.kind:
+            case Kind.BOOLEAN:
+                return replace(TINYINT, native=f"{NATIVE}tinyint(1)")
+            case Kind.INTEGER | Kind.BINARY | Kind.DATE:
+                return replace(wanted, native="")
+            case Kind.FLOAT:
+                return types.DOUBLE
+            case Kind.DECIMAL if 0 < size <= 65 and scale <= 30:
+                return replace(wanted, native="")
+            case Kind.TEXT if 0 < size <= _LONGEST_VARCHAR:
+                return replace(wanted, native="")
+            case Kind.UUID:
+                return ColumnType(Kind.TEXT, 36)
+            case Kind.TIMESTAMP | Kind.TIMESTAMPTZ if scale <= 6:
+                # MySQL's own TIMESTAMP ends in 2038.
+                return ColumnType(Kind.TIMESTAMP, scale=scale)
+            case Kind.TIME if scale <= 6:
+                return replace(wanted, native="")
+            case Kind.INTERVAL if wanted.native.startswith(NATIVE):
+                return types.TIME
+        return types.TEXT
+
+    def declare(self, stored: ColumnType) -> str:
+        if stored.native.startswith(NATIVE):
+            return stored.native.removeprefix(NATIVE)
+        match stored.kind:
+            case Kind.INTEGER:
+                return _INTEGERS[stored.size or 64]
+            case Kind.DECIMAL:
+                return f"decimal({stored.size},{stored.scale})"
+            case Kind.TEXT if stored.size:
+                return f"varchar({stored.size})"
+            case Kind.TIME:
+                return f"time({stored.scale})"
+            case Kind.TIMESTAMP:
+                return f"datetime({stored.scale})"
+        return _NAMES.get(stored.kind, "longtext")
+
+    def serialized(self, columns: Sequence[Column], prefix: str = "") -> str:
+        """Bytes that differ for any two rows that do, and stay far below max_allowed_packet."""
+        parts = []
+        for column in columns:
+            value = self.spelled_exactly(column, prefix)
+            if column.type.kind in STRINGS:
+                is_short = column.type.size and column.type.size <= _LONGEST_VARCHAR
+                value = f"length({value}), {value}" if is_short else f"sha2({value}, 256)"
+            # concat_ws skips NULL, so an empty part closes each column.
+            parts.append(f"{value}, ''")
+        return f"concat_ws(_binary',', {', '.join(parts)})"
+
+    def digest(self, columns: Sequence[Column], prefix: str = "") -> str:
+        return f"unhex(left(sha2({self.serialized(columns, prefix)}, 256), 32))"
+
+    def same_text(self, column: Column, value: str) -> str:
+        own = _utf8(self.quote(column.name))
+        return f"cast({own} as binary) = x'{value.encode().hex()}'"
+
+    def update_from(self, table: str, other: str, columns: Sequence[Column], on: str) -> str:
+        sets = ", ".join(f"t.{self.quote(c.name)} = s.{self.quote(c.name)}" for c in columns)
+        return f"update {table} t join {other} s on {on} set {sets}"
+
+
+def _utf8(sql: str) -> str:
+    return f"convert({sql} using utf8mb4)"

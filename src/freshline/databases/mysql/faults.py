@@ -1,0 +1,48 @@
+"""Telling MySQL's passing faults from its final ones."""
+
+from asyncmy.errors import Error
+
+from freshline.config.urls import DatabaseUrl
+from freshline.databases.database import Access, lock_not_released
+from freshline.errors import FreshlineError, PassingError
+
+ROW_TOO_LARGE = 1118
+NO_SUCH_TABLE = (1049, 1142, 1146)
+LOCAL_FILES_FORBIDDEN = (1148, 3948, 4166)
+_LOCK_WAIT_TIMEOUT = 1205
+# Not connected, shutting down, network faults, killed, gone away, lost, and idle for too long.
+_LOST = (0, 1053, 1158, 1159, 1160, 1161, 1927, 2003, 2006, 2013, 4031)
+# Too many connections, a deadlock, and a table or row that changed under a snapshot.
+_PASSING = (1020, 1040, 1203, 1213, 1412)
+
+
+class Refused(FreshlineError):
+    """The server refused a statement."""
+
+    def __init__(self, message: str, code: int) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def _code_and_cause(error: Error) -> tuple[int, str]:
+    code, cause = error.args if len(error.args) == 2 else (-1, error)
+    return code, " ".join(str(cause).split())[:1000].rstrip(".")
+
+
+def refusal(error: Error, url: DatabaseUrl, access: Access) -> FreshlineError:
+    code, cause = _code_and_cause(error)
+    who = f" as user {url.user}" if url.user else ""
+    message = f"Could not connect to {access.label} at {url}{who}: {cause}."
+    if code in (*_LOST, *_PASSING) and not isinstance(error.__cause__, ValueError):
+        return PassingError(message)
+    return FreshlineError(message, remedy="Check the database's URL and login.")
+
+
+def translation(error: Error, product: str, access: Access) -> FreshlineError:
+    code, cause = _code_and_cause(error)
+    if code == _LOCK_WAIT_TIMEOUT:
+        return lock_not_released(access)
+    if code in _LOST:
+        return PassingError(f"The connection to {access.label} was lost: {cause}.")
+    message = f"{product} ({access.label}) says: {cause}."
+    return PassingError(message) if code in _PASSING else Refused(message, code)

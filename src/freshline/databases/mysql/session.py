@@ -1,0 +1,394 @@
+"""One connection to MySQL or MariaDB."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from freshline.columns import (
+    TEXT,
+    Column,
+    ColumnType,
+    Kind,
+    common_type,
+    fitted_decimal,
+)
+from freshline.databases.mysql import catalogue
+from freshline.databases.mysql.connection import Connection
+from freshline.databases.mysql.dialect import MySqlDialect
+from freshline.databases.mysql.drafts import Draft
+from freshline.databases.mysql.faults import ROW_TOO_LARGE, Refused
+from freshline.databases.mysql.types import field_type, python_value
+from freshline.databases.session import (
+    CatalogueEntry,
+    Relation,
+    Sample,
+    StoredTable,
+    WarehouseSession,
+)
+from freshline.deadline import Deadline
+from freshline.errors import FreshlineError
+from freshline.names import BOOKKEEPING_PREFIX, TableName
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from freshline.reporting import Reporter
+
+# A row's 65,535 bytes at four to a character, less room for other columns and for scratch tables.
+_MOST_VARCHAR_CHARACTERS = 14_000
+
+
+class MySqlSession(WarehouseSession):
+    dialect = MySqlDialect()
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._declared: dict[str, list[Column]] = {}
+        self._draft: Draft | None = None
+        self._scratches: set[str] = set()
+        self._reusable = True
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._connection.fetch(sql)
+
+    def execute(self, sql: str) -> int:
+        return self._connection.execute(sql)
+
+    def execute_script(self, sql: str) -> None:
+        self._reusable = False
+        self._connection.execute_script(sql)
+        self.execute("commit")
+
+    def begin_snapshot(self) -> None:
+        self.execute("set transaction isolation level repeatable read")
+        self.execute("start transaction with consistent snapshot, read only")
+
+    def begin_locked(self, name: TableName, holder: str, deadline: Deadline) -> None:
+        table_lock, holder_lock = (
+            f"'freshline {hashlib.sha256(repr(key).encode()).hexdigest()[:40]}'"
+            for key in (name, (name, holder))
+        )
+        while not self.fetch(f"select get_lock({table_lock}, 0)")[0][0]:
+            if holder and (earlier := self.fetch(f"select is_used_lock({holder_lock})")[0][0]):
+                # It may have just ended, or belong to another login.
+                with contextlib.suppress(Refused):
+                    self.execute(f"kill {earlier}")
+            deadline.sleep(0.05)
+        self.execute(f"do get_lock({holder_lock}, 0)")
+        self._draft = Draft(self._connection, name)
+        self._draft.recover()
+        # Without autocommit, a new transaction follows each statement that commits by itself.
+        self.execute("set session transaction isolation level read committed")
+        self.execute("set autocommit = 0")
+
+    def commit(self) -> None:
+        self._locked.publish()
+        # The rows are live, so nothing after this may fail the step.
+        with contextlib.suppress(FreshlineError):
+            self._release()
+
+    @property
+    def _locked(self) -> Draft:
+        assert self._draft, "only in a transaction that begin_locked began"
+        return self._draft
+
+    def _release(self) -> None:
+        self._draft = None
+        if self._scratches:
+            self.execute(f"drop temporary table if exists {', '.join(self._scratches)}")
+            self._scratches.clear()
+        self.execute("set autocommit = 1")
+        self.execute("do release_all_locks()")
+
+    def interrupt(self) -> None:
+        self._reusable = False
+        self._connection.interrupt()
+
+    def reset(self) -> bool:
+        self._declared.clear()
+        try:
+            if self._draft:
+                self._draft.discard()
+                self._release()
+            else:
+                self.execute("rollback")
+        except FreshlineError:
+            return False
+        return self._reusable
+
+    def close(self) -> None:
+        draft = self._draft
+        cleared = not draft or (not self._connection.is_busy and self.reset())
+        self._connection.close()
+        if draft and draft.stand_in and not cleared:
+            self._clear_up_after(draft.name)
+
+    def _clear_up_after(self, name: TableName) -> None:
+        """Drop the draft that an interrupted connection left, or leave that to the next load."""
+        deadline = Deadline(3)
+        with contextlib.suppress(FreshlineError):
+            other = Connection(self._connection.url, self._connection.access, deadline)
+            with contextlib.closing(other):
+                MySqlSession(other).begin_locked(name, "", deadline)
+
+    def catalogue(self) -> list[CatalogueEntry]:
+        return catalogue.entries(self._connection)
+
+    def relation(self, name: TableName) -> Relation | None:
+        if not (name.schema or self._connection.url.database):
+            return None
+        sql = self.dialect.table(name)
+        if not (columns := catalogue.columns(self._connection, sql, writable=False)):
+            return None
+        self._declared[sql] = columns
+        return Relation(sql, catalogue.primary_key(self._connection, sql))
+
+    def describe(self, rows: str) -> list[Column]:
+        # A result does not tell MariaDB's UUID from text, as the catalogue does.
+        if rows in self._declared:
+            return self._declared[rows]
+        fields = self._connection.result(f"select * from {rows} limit 0").fields
+        return [Column(field.name, field_type(field)) for field in fields]
+
+    def settle(
+        self, rows: str, columns: Sequence[Column], preferred: Mapping[str, ColumnType]
+    ) -> list[Column]:
+        """A TIME may be a length of time, of up to 838 hours either way."""
+        if not (times := [column for column in columns if column.type.kind is Kind.TIME]):
+            return list(columns)
+        names = (self.dialect.quote(column.name) for column in times)
+        tests = ", ".join(f"max({name} < '00:00:00' or {name} >= '24:00:00')" for name in names)
+        outside = self.fetch(f"select {tests} from {rows}")[0]
+        lengths = {
+            column: Column(column.name, ColumnType(Kind.INTERVAL, native=column.type.native))
+            for column, found in zip(times, outside, strict=True)
+            if found or preferred.get(column.name, TEXT).kind is Kind.INTERVAL
+        }
+        return [lengths.get(column, column) for column in columns]
+
+    def narrow(self, rows: str, columns: Sequence[Column]) -> list[Column]:
+        measures = ", ".join(
+            f"cast(max(abs({name})) as char),"
+            f" max(length(trim(trailing '0' from substring_index({name}, '.', -1))))"
+            for name in (self.dialect.quote(column.name) for column in columns)
+        )
+        found = self.fetch(f"select {measures} from {rows}")[0]
+        return [
+            Column(
+                c.name, fitted_decimal(largest, c.type.scale, significant if c.type.scale else 0)
+            )
+            for c, largest, significant in zip(columns, found[::2], found[1::2], strict=True)
+        ]
+
+    def row_hash(self, columns: Sequence[Column]) -> str:
+        digits = f"left(sha2({self.dialect.serialized(columns)}, 256), 16)"
+        return f"cast(conv({digits}, 16, 10) as unsigned)"
+
+    def read(
+        self, rows: str, columns: Sequence[Column], reporter: Reporter
+    ) -> Generator[pa.RecordBatch]:
+        from freshline.databases.mysql import reading
+
+        return reading.read(self._connection, rows, columns, reporter)
+
+    def resolve(self, name: TableName) -> TableName:
+        if not (database := self._connection.url.database):
+            raise FreshlineError(
+                "The warehouse's URL names no database.",
+                remedy="Write it like mysql://user@host/name.",
+            )
+        parts = (name.schema or database, name.name)
+        return TableName(*(p.lower() if self._connection.folds_table_names else p for p in parts))
+
+    def locate(self, name: TableName) -> StoredTable:
+        actual = located = self.resolve(name)
+        if self._draft and self._draft.name == located:
+            self._draft.fill()
+            actual = self._draft.stand_in or located
+        sql, engine = self.dialect.table(actual), catalogue.engine(self._connection, actual)
+        if engine is None:
+            return StoredTable(located, sql, [])
+        if engine not in ("InnoDB", "ROCKSDB"):
+            raise FreshlineError(
+                f"{located} exists in the warehouse but is "
+                + (f"a {engine} table, which cannot roll back." if engine else "not a table."),
+                remedy=f"{'Convert it to InnoDB, or choose' if engine else 'Choose'} "
+                "another name with `to`.",
+            )
+        columns = catalogue.columns(self._connection, sql, writable=True)
+        return StoredTable(located, sql, [_as_stored(column) for column in columns])
+
+    def create_schema(self, schema: str) -> None:
+        named = f"schema_name = {self.dialect.text(schema)}"
+        if not self.fetch(f"select 1 from information_schema.schemata where {named}"):
+            self.execute(f"create database if not exists {self.dialect.quote(schema)}")
+
+    @property
+    def _collation(self) -> str:
+        """One that takes no two values for the same, even by trailing spaces."""
+        return "utf8mb4_nopad_bin" if self._connection.is_mariadb else "utf8mb4_0900_bin"
+
+    def _definition(self, column: Column) -> str:
+        collation = f" collate {self._collation}" * (column.type.kind is Kind.TEXT)
+        return f"{self.dialect.quote(column.name)} {self.dialect.declare(column.type)}{collation}"
+
+    def create_table(self, table: StoredTable, columns: Sequence[Column]) -> None:
+        if table.name.name.endswith(" "):
+            raise FreshlineError(f"{self._connection.product} allows no space at a name's end.")
+
+        def create(typed: Iterable[Column]) -> None:
+            self._locked.create(
+                f"({', '.join(map(self._definition, typed))})"
+                f" engine = InnoDB row_format = dynamic collate = {self._collation}"
+            )
+
+        characters = sum(c.type.size or 0 for c in columns if c.type.kind is Kind.TEXT)
+        if characters <= _MOST_VARCHAR_CHARACTERS:
+            with _unless_row_too_large():
+                return create(columns)
+        return create(map(_off_the_row, columns))
+
+    def create_key(self, table: StoredTable, column: Column) -> None:
+        name = self.dialect.quote(column.name)
+        self.execute(f"alter table {self._locked.sql} add primary key ({name})")
+
+    def add_column(self, table: StoredTable, column: Column, value: str | None = None) -> None:
+        add = f"alter table {table.sql} add"
+        if value is not None:
+            # A default fills the rows in the same statement, so no kill can leave them unmarked.
+            self.execute(f"{add} {self._definition(column)} default ({self.dialect.text(value)})")
+            self.execute(f"alter table {table.sql} modify {self._definition(column)}")
+            return
+        with _unless_row_too_large():
+            self.execute(f"{add} {self._definition(column)}")
+            return
+        self.execute(f"{add} {self._definition(_off_the_row(column))}")
+
+    def retype_column(self, table: StoredTable, column: Column, *, discard: bool) -> None:
+        old = next(c for c in table.columns if c.name == column.name)
+        name = self.dialect.quote(column.name)
+        is_widening = not discard and common_type(old.type, column.type) == column.type
+        if is_widening and not self._locked.stand_in:
+            modify = f"alter table {table.sql} modify"
+            rest = self._attributes(table, old)
+            with _unless_row_too_large():
+                self.execute(f"{modify} {name} {self.dialect.declare(column.type)}{rest}")
+                return
+            self.execute(f"{modify} {name} {self.dialect.declare(_off_the_row(column).type)}{rest}")
+            return
+        values = "null" if discard else name
+        if column.type.kind is Kind.TEXT and not discard:
+            values = self.dialect.as_text(self.dialect.spelled_exactly(old), old.type)
+        _, commented, comment = self._attributes(table, old).partition(" COMMENT ")
+        self._locked.copy_with(column.name, self._definition(column) + commented + comment, values)
+
+    def _attributes(self, table: StoredTable, column: Column) -> str:
+        """What follows a column's type in its definition, all of which MODIFY would drop."""
+        name = self.dialect.quote(column.name)
+        if "ANSI_QUOTES" in self._connection.modes:
+            name = '"' + column.name.replace('"', '""') + '"'
+        created = self.fetch(f"show create table {table.sql}")[0][1]
+        line = created.partition(f"\n  {name} {self.dialect.declare(column.type)}")[2]
+        return str(line.partition("\n")[0].removesuffix(","))
+
+    def redirected(self, sql: str) -> str:
+        return self._locked.redirected(sql, self._connection.url.database)
+
+    def scratch(self, purpose: str, select: str, indexed: Sequence[str] = ()) -> str:
+        name = self.qualified(TableName(None, f"{BOOKKEEPING_PREFIX}_{purpose}"))
+        if name in self._scratches:
+            self.execute(f"drop temporary table {name}")
+        self._scratches.add(name)
+        keys = f"({', '.join(f'key ({column})' for column in indexed)})" * bool(indexed)
+        # Aria keeps no undo log, and gives its space back when it is dropped.
+        engine = "Aria" if self._connection.is_mariadb else "InnoDB"
+        self.execute(f"create temporary table {name} {keys} engine = {engine} as {select}")
+        return name
+
+    def write(
+        self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]
+    ) -> int:
+        from freshline.databases.mysql import writing
+
+        return writing.write(self._connection, table, columns, batches)
+
+    def _fingerprint(self, table: str, columns: Sequence[Column], where: str) -> tuple[int, str]:
+        # The second CRC, of the first's digits, keeps edits in two rows from cancelling out.
+        count, checksums = self.fetch(
+            f"select count(*), sum(crc32(crc32({self.dialect.serialized(columns)})))"
+            f" from {table} where {where}"
+        )[0]
+        return count, f"{len(columns)} {checksums}"
+
+    def seal(self, table: StoredTable, condition: str) -> str:
+        return self._fingerprint(table.sql, table.columns, condition)[1]
+
+    def inspect(self, table: StoredTable, condition: str, seal: str) -> tuple[int, bool]:
+        # A load that added a column and then failed has left it there, empty.
+        width = seal.partition(" ")[0]
+        sealed = table.columns[: int(width)] if width.isdecimal() else table.columns
+        count, fingerprint = self._fingerprint(table.sql, sealed, condition)
+        return count, fingerprint == seal
+
+    def referrers(self, table: StoredTable) -> dict[str, bool]:
+        return catalogue.referrers(self._connection, table.name)
+
+    def tidy(self, table: StoredTable) -> None:
+        self.fetch(f"analyze table {self.dialect.table(table.name)}")
+
+    def sample(self, sql: str, limit: int) -> Sample:
+        result = self._connection.result(
+            f"select * from {self.dialect.subquery(sql)} q limit {limit}"
+        )
+        values = (map(python_value, row, result.fields) for row in result.rows)
+        return Sample(
+            tuple(field.name for field in result.fields),
+            tuple(tuple(None if v is None else str(v) for v in row) for row in values),
+        )
+
+    @contextlib.contextmanager
+    def query(self, sql: str) -> Iterator[pa.RecordBatchReader]:
+        from freshline.databases.arrow import one_schema
+        from freshline.databases.mysql import reading
+
+        self._reusable = False
+        # A statement that commits by itself would escape a transaction that is read-only.
+        self.execute("set session transaction read only")
+        # It is run as it is, since the server ignores ORDER BY in a subquery.
+        with contextlib.closing(self._connection.stream(sql)) as lists:
+            next(lists)
+            columns = [Column(field.name, field_type(field)) for field in self._connection.fields]
+            if not columns:
+                raise FreshlineError("Only a single query that reads is allowed here.")
+            yield one_schema(columns, reading.as_batches(lists, columns))
+
+    def size(self) -> int:
+        (total,), *_ = self.fetch(
+            "select sum(data_length + index_length) from information_schema.tables"
+            " where table_schema = database()"
+        )
+        return int(total or 0)
+
+
+def _as_stored(column: Column) -> Column:
+    """The session's zone is UTC, so a TIMESTAMP column takes what a DATETIME does."""
+    if column.type.kind is not Kind.TIMESTAMPTZ:
+        return column
+    return Column(column.name, replace(column.type, kind=Kind.TIMESTAMP))
+
+
+def _off_the_row(column: Column) -> Column:
+    return Column(column.name, TEXT) if column.type.kind is Kind.TEXT else column
+
+
+@contextlib.contextmanager
+def _unless_row_too_large() -> Iterator[None]:
+    try:
+        yield
+    except Refused as refused:
+        if refused.code != ROW_TOO_LARGE:
+            raise
