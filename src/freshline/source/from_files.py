@@ -9,7 +9,7 @@ from freshline.config.tables import Table
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, PassingError, Stopped
 from freshline.reporting import Reporter
-from freshline.source.files.finding import digest, find_files
+from freshline.source.files.finding import Version, find_files
 from freshline.source.snapshot import Snapshot, snapshot_of
 
 
@@ -22,17 +22,17 @@ class FileOrigin:
         self._deadline = deadline
         self._reporter = reporter
         self._paths = find_files(table)
-        self._digests = {self._name(path): self._digest(path) for path in self._paths}
+        self._versions = {}
+        for path in self._paths:
+            deadline.check()
+            self._versions[path] = Version(path)
+        self._digests = {self._name(path): seen.digest for path, seen in self._versions.items()}
         assert table.file
         self.identity = self.description = self._name(table.file)
 
     def _name(self, path: Path) -> str:
         inside = path.is_relative_to(self._folder)
         return (path.relative_to(self._folder) if inside else path).as_posix()
-
-    def _digest(self, path: Path) -> str:
-        self._deadline.check()
-        return digest(path)
 
     def inputs(self) -> dict[str, str]:
         return self._digests
@@ -79,7 +79,7 @@ class FileOrigin:
 
     def _refuse_if_changed(self, paths: list[Path]) -> None:
         for path in paths:
-            if not path.exists() or self._digest(path) != self._digests[self._name(path)]:
+            if not self._versions[path].is_current():
                 raise PassingError(
                     f"{self._name(path)} changed while it was being read.",
                     remedy="Have it written under another name and renamed when it is complete.",

@@ -64,15 +64,18 @@ def read_delimited(
                 f"{label} starts with over {grid.HEAD_ROWS} blank lines.", remedy="Remove them."
             )
         return None
-    start = 0
-    for line in itertools.islice(_LINE.finditer(head), dialect.lines_before_data):
-        start = line.end()
+    lines = itertools.islice(_LINE.finditer(head), dialect.lines_before_data)
+    starts = [0, *(line.end() for line in lines)]
+    start = starts[-1]
     reader = _Reader(dialect, label, table.footer_rows)
+    if dialect.header_line:
+        reader.check_quotes(head[starts[dialect.header_line - 1] : start], dialect.header_line)
 
     def describe() -> str:
         separator = SEPARATORS.get(dialect.separator, repr(dialect.separator))
         header = f"header on line {dialect.header_line}" if dialect.header_line else "no header"
-        return f"{file.encoding or 'utf-8'}, separated by {separator}, {header}"
+        fields = f"separated by {separator}" if dialect.width > 1 else "one column"
+        return f"{file.encoding or 'utf-8'}, {fields}, {header}"
 
     comma_separated = dialect.separator == "," and dialect.width > 1
     return grid.Grid(dialect.header, reader.blocks(head[start:], blocks), describe, comma_separated)
@@ -99,14 +102,29 @@ class _Reader:
     def blocks(
         self, head: bytes, rest: Generator[bytes, None, None]
     ) -> Generator[grid.Block, None, None]:
-        with contextlib.closing(rest), ThreadPoolExecutor(_PARSERS) as pool:
-            parsing: deque[Future[grid.Block]] = deque()
-            for chunk in self._without_footer(self._chunks(itertools.chain([head], rest))):
-                parsing.append(pool.submit(self._parse, chunk))
-                if len(parsing) > _PARSERS:
-                    yield parsing.popleft().result()
-            while parsing:
-                yield parsing.popleft().result()
+        chunks = self._without_footer(self._chunks(itertools.chain([head], rest)))
+
+        def parsed(cutting: Future[_Chunk | None]) -> grid.Block | None:
+            chunk = cutting.result()
+            return self._parse(chunk) if chunk else None
+
+        # Cutting, parsing and the caller's survey of the cells all go on at once.
+        with (
+            contextlib.closing(rest),
+            ThreadPoolExecutor(1) as cutter,
+            ThreadPoolExecutor(_PARSERS) as parsers,
+        ):
+            ahead: deque[Future[grid.Block | None]] = deque()
+            while True:
+                while len(ahead) <= _PARSERS + 1:
+                    ahead.append(parsers.submit(parsed, cutter.submit(next, chunks, None)))
+                if not (block := ahead.popleft().result()):
+                    return
+                yield block
+
+    def check_quotes(self, data: bytes, line: int) -> None:
+        if (sound := self._sound_until(data, len(data))) < len(data):
+            raise self._broken_quote(data, sound, line)
 
     def _chunks(self, blocks: Iterator[bytes]) -> Iterator[_Chunk]:
         line = self._dialect.lines_before_data + 1
@@ -125,8 +143,7 @@ class _Reader:
                     )
         except Undecodable as error:
             raise error.at(self._label, line + _count_lines(data)) from error
-        if (sound := self._sound_until(data, len(data))) < len(data):
-            raise self._broken_quote(data, sound, line)
+        self.check_quotes(data, line)
         yield _Chunk(data, line)
 
     def _end_of_rows(self, data: bytes, line: int) -> int:

@@ -53,11 +53,10 @@ def find_dialect(head: str, table: Table, label: str, expected: frozenset[str]) 
     if declared:
         head = head[declared.end() :]
     named = table.separator or (declared and declared[1])
-    tried = [
-        _Trial(head, separator, table.header_row, expected)
-        for separator in ([named] if named else SEPARATORS)
-        if separator in (named, ",") or separator in head
-    ]
+    # A separator that is absent stands for a file of one column.
+    absent = [separator for separator in SEPARATORS if separator not in head]
+    possible = [named] if named else [s for s in SEPARATORS if s not in absent[1:]]
+    tried = [_Trial(head, separator, table.header_row, expected) for separator in possible]
     best = max(tried, key=lambda trial: trial.score)
     if not best.body:
         if table.header_row and head.strip():
@@ -103,14 +102,18 @@ class _Trial:
         header = self.body[0].cells if self.body else []
         width = _data_width(header, [record.cells for record in self.body[1:]])
         agreeing = sum(len(record.cells) == width for record in self.body[1:])
+        split = sum(len(record.cells) > 1 for record in self.body)
+        # Below a title, the separator must be in most rows. In a first line, it speaks for itself.
+        is_first = not any(grid.filled(record.cells) for record in found[:start])
         self.score = (
-            len(header) > 1,
+            len(header) > 1 and (is_first or split * 2 > len(self.body)),
             grid.recognised(header, expected),
             not grid.looks_like_data(header),
             agreeing,
             # A comma is often part of a name or a number; the other separators seldom are.
             len(header) > 1 and separator != ",",
             len(header),
+            separator not in head,
         )
 
 

@@ -5,12 +5,15 @@ import glob
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from pathlib import Path
 
 from freshline.config.tables import Table
 from freshline.errors import FreshlineError, PassingError, Waiting
+
+_AT_REST_NANOSECONDS = 10 * 10**9
 
 
 class Format(Enum):
@@ -78,8 +81,31 @@ def labels(paths: Sequence[Path]) -> list[str]:
     return [path.relative_to(folder).as_posix() for path in paths]
 
 
-def digest(path: Path) -> str:
-    """A digest of the file's content."""
+class Version:
+    """A file's content at one moment."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._stamp = _stamp(path)
+        self._was_at_rest = time.time_ns() - max(self._stamp[:2]) > _AT_REST_NANOSECONDS
+        self.digest = _digest(path)
+
+    def is_current(self) -> bool:
+        if not self._path.exists():
+            return False
+        # Clocks are coarse, so a second write soon after the first may leave the times alone.
+        if self._was_at_rest and _stamp(self._path) == self._stamp:
+            return True
+        return _digest(self._path) == self.digest
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    with reading(path):
+        status = path.stat()
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def _digest(path: Path) -> str:
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

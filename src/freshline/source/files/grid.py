@@ -91,11 +91,22 @@ def find_header(rows: Sequence[Row], expected: frozenset[str]) -> int | None:
         is_title = _is_title(rows[index], widest)
         set_apart = counts[index] < widest and _header_follows_gap(rows, counts, index)
         if not (is_title or set_apart):
-            # With data right below it, what seemed a title is a header that lacks some names.
-            if above and looks_like_data(rows[index]) and above[-1] == index - 1:
-                return above[-1]
-            return index
+            below_title = bool(above) and above[-1] == index - 1
+            return index - 1 if below_title and _is_first_data(rows, index) else index
     return used[0]
+
+
+def _is_first_data(rows: Sequence[Row], index: int) -> bool:
+    """Whether the supposed title just above this row is the header, short of some names."""
+    row, title = rows[index], filled(rows[index - 1])
+    if looks_like_data(row):
+        return True
+    if title[0].startswith("#") or title[0].endswith(":") or _has_value(title):
+        return False
+    # One column of 'Smith, John' is split at its commas like this.
+    is_prose = len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
+    all_text = not any(_has_value(later) for later in rows[index + 1 :])
+    return all_text and len(title) > 1 if len(rows[index - 1]) > 1 else is_prose
 
 
 def _is_title(row: Row, widest: int) -> bool:

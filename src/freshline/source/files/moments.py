@@ -84,7 +84,7 @@ class Dates(Spelling):
         shortest, longest = (n.as_py() for n in pc.min_max(pc.binary_length(values)).values())
         with contextlib.suppress(pa.ArrowInvalid):
             if longest == 10:
-                return Need(Kind.DATE) if _in_our_era(values.cast(pa.date32())) else None
+                return _measure_days(values.cast(pa.date32()), Need(Kind.DATE))
             if shortest >= 16:
                 return _measure_timestamps(values)
         return None
@@ -103,7 +103,7 @@ class Dates(Spelling):
     def measure(self, values: pa.Array, plain: pa.Array) -> Need | None:
         try:
             only_days = largest(pc.binary_length(plain)) == 10
-            need = Need(Kind.DATE) if only_days else _measure_timestamps(plain)
+            need = self.measure_plain(plain) if only_days else _measure_timestamps(plain)
         except pa.ArrowInvalid:
             return None
         if need and not self._earliest_year:
@@ -186,10 +186,12 @@ def _measure_timestamps(plain: pa.Array) -> Need | None:
             Need(kind, scale=6 + finer, used_scale=6 + finer, time_of_day=True) if finer else None
         )
     days = moments.cast(pa.date32(), safe=False)
-    if not _in_our_era(days):
-        return None
-    return Need(kind, time_of_day=anywhere(pc.not_equal(days.cast(moments.type), moments)))
+    time_of_day = anywhere(pc.not_equal(days.cast(moments.type), moments))
+    return _measure_days(days, Need(kind, time_of_day=time_of_day))
 
 
-def _in_our_era(days: pa.Array) -> bool:
-    return bool(pc.min(days).value >= (date.min - date(1970, 1, 1)).days)
+def _measure_days(days: pa.Array, need: Need) -> Need | None:
+    epoch = date(1970, 1, 1).toordinal()
+    first, last = (day.value + epoch for day in pc.min_max(days).values())
+    distant = first < date(1678, 1, 1).toordinal() or last >= date(2262, 1, 1).toordinal()
+    return replace(need, distant=distant) if first >= 1 else None

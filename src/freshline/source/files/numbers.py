@@ -19,6 +19,8 @@ from freshline.source.files.spelling import (
 )
 
 MAX_DIGITS = 38
+_PLAIN_DIGITS = 18
+_MAX_EXPONENT = 308
 _SPACES = " \u00a0\u202f\u2009"
 _CURRENCY = "[$€£¥₹]"
 _NOT_FINITE = r"(?i)^[-+]?(nan|inf|infinity)$"
@@ -75,13 +77,14 @@ class Numbers(Spelling):
                     trimmed = pc.binary_length(pc.ascii_rtrim(digits, "0"))
                     used_scale = max(0, largest(pc.subtract(trimmed, whole)) - 1)
         fewest, most = (n.as_py() for n in pc.min_max(whole).values())
-        if not fewest or most + scale > 18:
+        if not fewest or most + scale > _PLAIN_DIGITS:
             return None
         if most > 1 and anywhere(
             pc.and_(pc.starts_with(digits, "0"), pc.greater(whole, _int32(1)))
         ):
             return None
-        return Need(Kind.DECIMAL if scale else Kind.INTEGER, most, scale, used_scale)
+        kind = Kind.DECIMAL if scale else Kind.INTEGER
+        return Need(kind, most, scale, used_scale, significant=min(most + scale, largest(length)))
 
     def rewrite(self, values: pa.Array) -> pa.Array:
         if self._point == "," and b"." not in _text_of(values):
@@ -117,6 +120,8 @@ class Numbers(Spelling):
     def measure(self, values: pa.Array, plain: pa.Array) -> Need | None:
         found = _text_of(values).decode()
         need = self.of_stored_cells.measure_plain(plain) or _measure_any(plain)
+        if max(need.whole, need.scale) > _MAX_EXPONENT:
+            return None
         return replace(
             need,
             currencies=frozenset(sign for sign in _CURRENCY[1:-1] if sign in found),
@@ -126,18 +131,20 @@ class Numbers(Spelling):
 
 def _measure_any(plain: pa.Array) -> Need:
     part = parts(plain, r"^-?(?P<whole>\d+)(?:\.(?P<fraction>\d+))?(?:e(?P<exponent>.+))?$")
-    if part["whole"].null_count:
-        return Need(Kind.FLOAT)
+    is_finite = not part["whole"].null_count
+    part = {name: values.drop_null() for name, values in part.items()}
+    digits = pc.ascii_trim(joined(part["whole"], part["fraction"]), "0")
     shift = otherwise(part["exponent"], "0").cast(pa.int32())
     has_exponent = present(part["exponent"])
     whole = largest(pc.add(pc.binary_length(part["whole"]), shift))
     used = pc.subtract(pc.binary_length(pc.ascii_rtrim(part["fraction"], "0")), shift)
     scale = max(0, largest(pc.if_else(has_exponent, used, pc.binary_length(part["fraction"]))))
     return Need(
-        Kind.DECIMAL if scale else Kind.INTEGER,
+        (Kind.DECIMAL if scale else Kind.INTEGER) if is_finite else Kind.FLOAT,
         max(1, whole),
         scale,
         max(0, largest(used)),
+        significant=largest(pc.binary_length(digits)),
         beyond_bigint=whole > 18 and not _are_bigints(plain),
         exponents=anywhere(has_exponent),
     )

@@ -32,6 +32,16 @@ class _File:
     fields: dict[str, pa.Field]
     batch_rows: int
 
+    def read(self, names: list[str]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+        stored = [field.name for field in self.fields.values()]
+        # Arrow cannot pick out a name that repeats, or that looks like a path into a struct.
+        can_pick = len(set(stored)) == len(stored) and not any("." in name for name in stored)
+        picked = [self.fields[name].name for name in names] if can_pick else None
+        with _opened(self.path, self.label) as parquet:
+            for batch in parquet.iter_batches(self.batch_rows, columns=picked):
+                arrays = dict(zip(names if can_pick else self.fields, batch.columns, strict=True))
+                yield batch.num_rows, {name: arrays[name] for name in names}
+
 
 class ParquetFiles:
     """Takes each file with `add`, settles the types with `finish`, and then gives rows."""
@@ -64,18 +74,14 @@ class ParquetFiles:
 
     def batches(self, columns: Sequence[Column]) -> Iterator[list[pa.Array]]:
         for file in self._files:
-            held = [
-                c.name for c in columns if c.name in file.fields and self._names.is_used(c.name)
-            ]
-            with _opened(file.path, file.label) as parquet:
-                wanted = [file.fields[name].name for name in held]
-                for batch in parquet.iter_batches(file.batch_rows, columns=wanted):
-                    yield [
-                        _converted(batch[file.fields[column.name].name], column, file.label)
-                        if column.name in held
-                        else pa.nulls(batch.num_rows, arrow_type(column.type))
-                        for column in columns
-                    ]
+            used = (column.name for column in columns if self._names.is_used(column.name))
+            for rows, arrays in file.read([name for name in used if name in file.fields]):
+                yield [
+                    _converted(arrays[column.name], column, file.label)
+                    if column.name in arrays
+                    else pa.nulls(rows, arrow_type(column.type))
+                    for column in columns
+                ]
 
     def _settle(self, name: str) -> ColumnType:
         if not self._names.is_used(name):
@@ -116,13 +122,12 @@ class ParquetFiles:
             usual = ColumnType(own.kind, scale=6)
         else:
             return own
-        with _opened(file.path, file.label) as parquet:
-            for batch in parquet.iter_batches(columns=[file.fields[name].name]):
-                self._deadline.check()
-                try:
-                    batch[0].cast(arrow_type(usual))
-                except pa.ArrowInvalid:
-                    return own
+        for _, arrays in file.read([name]):
+            self._deadline.check()
+            try:
+                arrays[name].cast(arrow_type(usual))
+            except pa.ArrowInvalid:
+                return own
         return usual
 
 

@@ -26,11 +26,15 @@ class Need:
     """Digits after the point, as written."""
     used_scale: int = 0
     """Digits after the point, without the zeros at the end."""
+    significant: int = 0
+    """No value has more significant digits."""
     beyond_bigint: bool = False
     exponents: bool = False
     currencies: frozenset[str] = frozenset()
     time_of_day: bool = False
     """Whether any timestamp is not at midnight."""
+    distant: bool = False
+    """Whether any date is outside the centuries that a count of nanoseconds can reach."""
     convincing: bool = True
     """False if the values might as well be codes, such as 555 123 456."""
     vague_year: str = ""
@@ -43,6 +47,8 @@ class Need:
         kind = _JOINED.get(frozenset({self.kind, other.kind}))
         if kind is None and self.kind is not other.kind:
             return None
+        if (self.distant or other.distant) and max(self.scale, other.scale) > 6:
+            return None
         return replace(
             self,
             kind=kind or self.kind,
@@ -50,6 +56,8 @@ class Need:
             scale=max(self.scale, other.scale),
             used_scale=max(self.used_scale, other.used_scale),
             beyond_bigint=self.beyond_bigint or other.beyond_bigint,
+            significant=max(self.significant, other.significant),
+            distant=self.distant or other.distant,
             exponents=self.exponents or other.exponents,
             currencies=self.currencies | other.currencies,
             time_of_day=self.time_of_day or other.time_of_day,

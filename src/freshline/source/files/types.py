@@ -20,7 +20,8 @@ from freshline.source.files.numbers import MAX_DIGITS
 from freshline.source.files.spelling import Need
 
 _CLOCKS = (Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
-_FLOAT_DIGITS = 15
+_FLOAT_DIGITS = 17
+"""The most that a program prints of a double."""
 
 
 def type_for(need: Need, known: ColumnType | None) -> ColumnType:
@@ -35,9 +36,20 @@ def type_for(need: Need, known: ColumnType | None) -> ColumnType:
         if need.whole + scale <= MAX_DIGITS and own.kind is not Kind.FLOAT:
             return decimal(min(whole + scale, MAX_DIGITS), scale)
     wider = common_type(known, own) if known else None
-    if wider is None or (wider.kind is Kind.DECIMAL and (wider.size or 99) > MAX_DIGITS):
+    if (
+        wider is None
+        or not holds(wider, need)
+        or (wider.kind is Kind.DECIMAL and (wider.size or 99) > MAX_DIGITS)
+    ):
         return own
     return wider
+
+
+def parsed_as(declared: ColumnType) -> ColumnType:
+    """What to parse a declared column as. The loader makes any last, checked, narrowing."""
+    if declared.kind in _CLOCKS:
+        return ColumnType(declared.kind, scale=max(6, declared.scale or 0))
+    return DOUBLE if declared.kind is Kind.FLOAT else declared
 
 
 def _own_type(need: Need) -> ColumnType:
@@ -50,7 +62,8 @@ def _own_type(need: Need) -> ColumnType:
         return BIGINT
     digits = need.whole + need.scale
     if need.kind is Kind.FLOAT or digits > MAX_DIGITS:
-        return DOUBLE if need.kind is Kind.FLOAT or need.exponents else TEXT
+        were_floats = need.kind is Kind.FLOAT or need.exponents
+        return DOUBLE if were_floats and holds(DOUBLE, need) else TEXT
     return decimal(18 if digits <= 18 and need.scale <= 6 else MAX_DIGITS, need.scale)
 
 
@@ -58,8 +71,7 @@ def holds(type_: ColumnType, need: Need, *, declared: bool = False) -> bool:
     """Whether a type holds the values. For a `declared` integer, the cast checks the range."""
     if type_.kind in NUMBERS and need.kind in NUMBERS:
         if type_.kind is Kind.FLOAT:
-            is_exact = type_ == DOUBLE and (need.exponents or need.whole <= _FLOAT_DIGITS)
-            return declared or is_exact
+            return type_ == DOUBLE and need.significant <= _FLOAT_DIGITS
         if need.kind is Kind.FLOAT:
             return False
         if type_.kind is Kind.DECIMAL:
@@ -67,6 +79,8 @@ def holds(type_: ColumnType, need: Need, *, declared: bool = False) -> bool:
             return need.used_scale <= scale and need.whole <= (type_.size or MAX_DIGITS) - scale
         in_range = type_ == BIGINT or declared or 10**need.whole < 2 ** ((type_.size or 64) - 1)
         return in_range and not need.used_scale and not need.beyond_bigint
+    if need.distant and (type_.scale or 0) > 6:
+        return False
     if type_.kind is Kind.DATE and need.kind is Kind.TIMESTAMP:
         return not need.time_of_day
     if type_.kind is need.kind or (type_.kind, need.kind) == (Kind.TIMESTAMP, Kind.DATE):

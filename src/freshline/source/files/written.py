@@ -19,7 +19,7 @@ from freshline.source.files.names import Names, folded
 from freshline.source.files.spelling import NOTHING, Need, Spelling
 from freshline.source.files.spool import Spool
 from freshline.source.files.survey import Survey, spellings_for
-from freshline.source.files.types import type_for
+from freshline.source.files.types import parsed_as, type_for
 from freshline.wording import count
 
 
@@ -47,7 +47,9 @@ class WrittenFiles:
     ) -> None:
         self._table = table
         self._known = known
-        self._declared = {folded(name): type_ for name, type_ in table.column_types.items()}
+        self._declared = {
+            folded(name): parsed_as(type_) for name, type_ in table.column_types.items()
+        }
         self._names = names
         self._spool = spool
         self._deadline = deadline

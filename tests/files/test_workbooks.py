@@ -1,0 +1,147 @@
+"""Sheets and named tables."""
+
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal as D
+
+import openpyxl
+import pytest
+import xlsxwriter
+from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
+
+from tests.files.reading import read, refusal
+from tests.support import shared_data
+
+FEES = [["id", "fee"], [1, 2.5], [2, 4]]
+
+
+@pytest.fixture
+def book(tmp_path):
+    def write(rows=None, epoch=CALENDAR_WINDOWS_1900, hidden=(), **sheets):
+        made = openpyxl.Workbook()
+        made.epoch = epoch
+        made.remove(made.active)
+        for name, content in (sheets or {"Data": rows}).items():
+            sheet = made.create_sheet(name)
+            sheet.sheet_state = "hidden" if name in hidden else "visible"
+            for row in content:
+                sheet.append(row)
+        made.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return write
+
+
+@pytest.mark.parametrize("epoch", [CALENDAR_WINDOWS_1900, CALENDAR_MAC_1904])
+def test_dates_are_right_in_both_date_systems(book, epoch):
+    found = read(book([["due", "id"], [None, 1], [date(2026, 8, 9), 2]], epoch))
+    assert (found.types["due"], found.columns["due"]) == ("date", [None, date(2026, 8, 9)])
+
+
+@pytest.mark.parametrize(
+    ("cells", "type_", "values"),
+    [
+        ([1, 2.0, 1234567890123456], "bigint", [1, 2, 1234567890123456]),
+        ([19.99, 1.1 * 3], "decimal(18,2)", [D("19.99"), D("3.3")]),
+        ([1.234], "decimal(18,3)", [D("1.234")]),
+        ([1 / 3, 0.00001], "decimal(38,16)", [D("0.3333333333333333"), D("0.00001")]),
+        ([1.234, "1.234,5"], "decimal(18,3)", [D("1.234"), D("1234.5")]),
+        ([1.5, None, "2.5"], "decimal(18,1)", [1.5, None, 2.5]),
+        ([417, "00417", True, date(2026, 1, 2)], "text", ["417", "00417", "TRUE", "2026-01-02"]),
+        ([date(2026, 1, 2), "13/01/2026"], "date", [date(2026, 1, 2), date(2026, 1, 13)]),
+        ([datetime(2026, 1, 2, 23, 59, 59), datetime(2026, 1, 3)], "timestamp", None),
+        ([time(9, 30, 1)], "time", None),
+        ([True, False], "boolean", None),
+        ([timedelta(hours=36, seconds=5)], "text", ["36:00:05"]),
+        (["a\nb", " 東京 "], "text", None),
+    ],
+)
+def test_cells_arrive_exactly(book, cells, type_, values):
+    found = read(book([["n", "v"], *enumerate(cells)]))
+    assert (found.types["v"], found.columns["v"]) == (type_, values or cells)
+
+
+def test_a_decimal_mark_applies_only_to_text(book):
+    path = book([["n", "v"], [1, 1.234], [2, "1.234"]])
+    assert "row 3" in refusal(path)
+    assert read(path, decimal_mark="comma").columns["v"] == [D("1.234"), 1234]
+
+
+def test_the_data_is_found_below_a_title_and_away_from_the_corner(book):
+    rows = [[], [None, "Fees"], [], *([None, *row] for row in FEES), [], [None, 3, "#N/A"]]
+    assert "row 8: column fee holds the Excel error #N/A" in refusal(book(rows))
+    found = read(book(rows), null_values="#N/A")
+    assert found.columns == {"id": [1, 2, 3], "fee": [2.5, 4, None]}
+    assert found.notes == "book.xlsx: sheet Data, header in row 4."
+    assert read(book(rows), exclude="fee").columns["id"] == [1, 2, 3]
+    assert read(book(rows), header_row=4, footer_rows=1).rows == [(1, 2.5), (2, 4)]
+
+
+def test_totals_are_not_loaded_as_data(book):
+    assert "row 4 looks like a row of totals" in refusal(book([*FEES, ["Total", 6.5]]))
+
+
+def test_the_one_sheet_with_data_is_chosen(book):
+    path = book(Intro=[["Read me"]], Old=FEES, Fees=FEES, Blank=[], hidden=["Old"])
+    assert "sheet Fees" in read(path).notes
+
+
+def test_several_sheets_with_data_need_a_name(book):
+    path = book(Jan=FEES, Feb=[["day", "rate"], [5, 6]])
+    assert "several sheets: Jan and Feb" in refusal(path)
+    assert read(path, sheet="feb").rows == [(5, 6)]
+    assert read(path, known={"day": "bigint", "rate": "bigint"}).rows == [(5, 6)]
+    assert "Did you mean 'Jan'?" in refusal(path, sheet="Jann")
+
+
+def test_a_named_table_leaves_out_its_totals_and_surroundings(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as made:
+        sheet = made.add_worksheet("Plan")
+        sheet.write_column("A1", ["beside"] * 9)
+        columns = [{"header": "id", "total_string": "Total"}, {"header": "net\nfee"}]
+        sheet.add_table(
+            "C3:D6", {"name": "tblFees", "data": FEES[1:], "columns": columns, "total_row": True}
+        )
+    found = read(tmp_path / "book.xlsx", table="tblfees")
+    assert found.columns == {"id": [1, 2], "net fee": [2.5, 4]}
+    assert "has no table 'other'" in refusal(tmp_path / "book.xlsx", table="other")
+
+
+def test_a_formula_without_its_result_is_not_taken_for_a_blank(book):
+    path = book([[None, "id", "twice"], [None, 1, "=B2*2"]])
+    assert "cell C2 holds a formula that was saved without its result" in refusal(path)
+    assert read(path, exclude="twice").columns["id"] == [1]
+
+
+@pytest.mark.parametrize("results", [(0, 0), (0, 4)])
+def test_placeholder_results_are_told_from_real_ones(tmp_path, results):
+    path = tmp_path / "book.xlsx"
+    with xlsxwriter.Workbook(path) as made:
+        sheet = made.add_worksheet()
+        sheet.write_column("A1", ["id", 0, 2])
+        sheet.write("B1", "twice")
+        for row, result in enumerate(results, 2):
+            sheet.write_formula(f"B{row}", f"=A{row}*2", None, result)
+    if any(results):
+        assert read(path).columns["twice"] == [0, 4]
+    else:
+        assert "cell B2" in refusal(path)
+
+
+def test_a_damaged_workbook_is_refused(book, save):
+    assert "cannot be read as a workbook" in refusal(save(book(FEES).read_bytes()[:900], "x.xlsx"))
+
+
+def test_text_under_an_excel_name_is_read_as_text(save):
+    assert read(save("a\tb\n1\t2\n", "export.xls")).rows == [(1, 2)]
+
+
+def test_a_table_saved_by_excel():
+    path = shared_data("workbooks", "table-sample.xlsx")
+    sheet = next(sheet for sheet in openpyxl.load_workbook(path, data_only=True) if sheet.tables)
+    name, table = next((name, sheet.tables[name]) for name in sheet.tables)
+    header, *rows = ([cell.value for cell in row] for row in sheet[table.ref])
+    found = read(path, table=name)
+    assert list(found.columns) == [cell.strip() for cell in header]
+    assert [row[0] for row in found.rows] == [
+        row[0] for row in rows[: len(rows) - (table.totalsRowCount or 0)]
+    ]
