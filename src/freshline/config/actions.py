@@ -1,6 +1,8 @@
 """Settings of an action."""
 
+import re
 from typing import Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -8,6 +10,7 @@ from freshline import secrets
 from freshline.config.excel import ExcelAction
 from freshline.config.mail import EmailAction
 from freshline.config.powerbi import PowerBiAction
+from freshline.config.remote import Remote
 from freshline.config.tableau import TableauAction
 from freshline.config.values import Duration, Misplaced, OneOrMore, ProjectPath, Secret, Settings
 from freshline.config.work import Work
@@ -15,7 +18,7 @@ from freshline.config.work import Work
 ACTION_KINDS = ("command", "sql", "http", "email", "tableau", "powerbi", "excel")
 
 
-class HttpAction(Work):
+class HttpAction(Work, Remote):
     """A webhook."""
 
     url: Secret = Field(description="Where to send the request.")
@@ -26,6 +29,21 @@ class HttpAction(Work):
     body: JsonValue = Field(
         None, alias="json", description="The JSON body. By default, a summary of what changed."
     )
+
+    @model_validator(mode="after")
+    def _can_be_sent(self) -> Self:
+        try:
+            parts = urlsplit(self.url.get_secret_value())
+            is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            is_address = False
+        if not is_address or not self.url.get_secret_value().isprintable():
+            raise Misplaced("This must be a web address that begins with https://.", "url")
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch(r"[ -~]*", value):
+                raise Misplaced("A header is one line of ASCII text.", "headers", name)
+            secrets.remember_if_secret(name, value.rpartition(" ")[2])
+        return self
 
 
 class Action(Settings):
@@ -65,6 +83,8 @@ class Action(Settings):
         for setting in ("cwd", "env"):
             if getattr(self, setting) and not self.command:
                 raise Misplaced(f"{setting} belongs to a command.", setting)
+        for name, value in self.env.items():
+            secrets.remember_if_secret(name, value)
         for index, argument in enumerate((self.command or ())[1:], 1):
             if secrets.redact(argument) != argument:
                 raise Misplaced(

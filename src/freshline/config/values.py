@@ -83,7 +83,7 @@ def _remembered(secret: SecretStr) -> SecretStr:
     return secret
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -96,4 +96,4 @@ Size = Annotated[int, BeforeValidator(_parse_size), WithJsonSchema({"type": "str
 ZoneName = Annotated[str, AfterValidator(_known_zone)]
 ProjectPath = Annotated[Path, AfterValidator(_in_project)]
 Secret = Annotated[SecretStr, AfterValidator(_remembered)]
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(as_list)]

@@ -10,9 +10,6 @@ from freshline.errors import FreshlineError, import_extra
 
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*|(?:file|keyring):[^}]+)\}")
 _URL_START = re.compile(r"\s*[A-Za-z][\w+]*://")
-_SECRET_NAME = re.compile(
-    r"PASS|.PWD|SECRET|TOKEN|CREDENTIAL|HOOK|KEY$|(^|_)(PW|PAT)$", re.I
-)
 
 
 class Variables:
@@ -33,7 +30,7 @@ class Variables:
                 return match[0][1:]
             name = match[2]
             value = self._look_up(name)
-            if secret or ":" in name or _SECRET_NAME.search(name):
+            if secret or ":" in name or secrets.is_secret_name(name):
                 secrets.remember(value)
             if start := _URL_START.match(text):
                 before = _REFERENCE.sub("x", text[start.end() : match.start()])

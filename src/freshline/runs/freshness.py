@@ -45,12 +45,13 @@ class Freshness:
     def changed_needs(self, step: str) -> list[str]:
         """The direct needs that changed since an action's or a SQL table's last success."""
         needs = self.config.needs[step]
+        seen = self.latest[step].acted_on if step in self.latest else {}
         if step in self.config.actions:
-            seen = self.latest[step].acted_on if step in self.latest else {}
             return [need for need in needs if seen.get(need) != self.version(need)]
         if not self.config.tables[step].is_derived or step not in self.records:
             return []
-        seen = self.records[step].inputs
+        # The warehouse keeps the inputs only of a query that depends on nothing else.
+        seen = seen | self.records[step].inputs
         tables = (need for need in needs if need in self.config.tables)
         return [need for need in tables if seen.get(need) != self.version(need)]
 

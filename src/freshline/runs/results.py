@@ -146,7 +146,7 @@ class Latest:
     version: str | None = None
     """Changes when a table's rows do, and each time that an action does its work."""
     acted_on: dict[str, str] = field(default_factory=dict)
-    """The versions of all that an action needed, directly or not, when it last did its work."""
+    """The versions of all that the step needed, directly or not, when it last did its work."""
     rows_total: int | None = None
     newest: str | None = None
     safe_until: datetime | None = None

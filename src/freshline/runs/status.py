@@ -57,7 +57,6 @@ def table_facts(record: TableRecord) -> dict[str, Any]:
         "succeeded_at": record.loaded_at,
         "changed_at": record.changed_at,
         "version": record.version,
-        "acted_on": record.inputs,
         "rows_total": record.rows,
         "newest": record.newest,
         "safe_until": record.safe_until,
@@ -80,7 +79,8 @@ def read_status(config: Config, store: StateStore, now: datetime, ask_warehouse:
             for name in config.tables:
                 known = latest.get(name) or Latest(name, "table", "", Outcome.UNCHANGED)
                 if name in records:
-                    latest[name] = replace(known, **table_facts(records[name]))
+                    seen = known.acted_on | records[name].inputs
+                    latest[name] = replace(known, acted_on=seen, **table_facts(records[name]))
                 elif known.version:
                     notes.append(f"The warehouse no longer has {name}. The next run loads it.")
     if size is None and (sizes := store.sizes(now - _LAST_SIZE_WITHIN)):

@@ -6,7 +6,7 @@ import contextlib
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -159,6 +159,27 @@ class Steps:
 
         return self._store.database.locked(f"action {step.result.name}", wait)
 
+    @contextlib.contextmanager
+    def _turn_at_source(self, step: _Step) -> Iterator[None]:
+        """Hold one of the source's `parallel` places, which all runs and workers share."""
+        source = self._config.tables[step.result.name].source
+        # Such a warehouse lets one run load at a time, and that run keeps to the limit itself.
+        if not source or self._warehouse.single_process:
+            yield
+            return
+        database, limit = self._store.database, self._config.sources[source].parallel
+        places = [f"source {source} {number}" for number in range(limit)]
+        has_said = False
+        while not (place := next(filter(database.try_lock, places), None)):
+            if not has_said:
+                step.log(f"Other runs are reading from {source}. Waiting for a turn.")
+                has_said = True
+            step.deadline.sleep(_LOCK_POLL_SECONDS)
+        try:
+            yield
+        finally:
+            database.unlock(place)
+
     def _with_retries(self, step: _Step, work: Callable[[_Step], None]) -> None:
         def announce(state: tenacity.RetryCallState) -> None:
             error = state.outcome.exception() if state.outcome else None
@@ -192,7 +213,7 @@ class Steps:
                 for step, row in latest.items()
             ):
                 self._seen = self._store.latest()
-                self._records = dict(self._warehouse.records())
+                self._records = self._warehouse.records()
             return Freshness(self._config, dict(self._records), latest)
 
     def _is_blocked(self, step: _Step, known: Freshness) -> bool:
@@ -224,7 +245,8 @@ class Steps:
 
     def _load(self, step: _Step) -> None:
         result, name = step.result, step.result.name
-        if self._config.needs[name] and self._is_blocked(step, self._freshness(name)):
+        known = self._freshness(name) if self._config.needs[name] else None
+        if known and self._is_blocked(step, known):
             return
         request = LoadRequest(
             table=name,
@@ -232,12 +254,17 @@ class Steps:
             reporter=step,
             deadline=step.deadline,
             full=self._is_full(step),
-            accept=self._request.accept,
+            accept=self._request.accept and name in (self._request.accept_only or [name]),
+            holder=f"{self._run.id} {name}",
             before_commit=lambda: self._may_go_on(step),
         )
         if not self._config.tables[name].is_derived:
             request = replace(request, start=self._request.start, end=self._request.end)
-        loaded = self._loader(step.job).load(request)
+        with self._turn_at_source(step):
+            if result.attempts > 1:
+                # Cut off by a successor, a retry would cut the successor off in turn.
+                self._may_go_on(step)
+            loaded = self._loader(step.job).load(request)
         with self._mutex:
             if self._records is not None:
                 self._records[name] = loaded.record
@@ -246,6 +273,7 @@ class Steps:
         result.rows_changed, result.newest = loaded.rows_changed, loaded.record.newest
         result.checks, result.schema_changes = list(loaded.checks), list(loaded.schema_changes)
         step.success = table_facts(loaded.record)
+        step.success["acted_on"] = known.versions_needed(name) if known else {}
         step.end(Outcome.UPDATED if loaded.updated else Outcome.UNCHANGED, loaded.message)
 
     def _act(self, step: _Step) -> None:

@@ -1,0 +1,250 @@
+"""A program that runs on this machine, with its output in the log."""
+
+import collections
+import contextlib
+import getpass
+import json
+import locale
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from freshline.actions import Performer
+from freshline.actions.identity import Identity
+from freshline.errors import FreshlineError
+from freshline.reporting import Reporter
+from freshline.secrets import redact
+from freshline.wording import count, size
+
+FIRST_LINES = 200
+LAST_LINES = 200
+MAX_LINE_BYTES = 2**16
+MAX_OUTPUT_BYTES = 2**30
+_LINES_IN_MESSAGE = 5
+_POLL_SECONDS = 0.2
+_GRACE_SECONDS = 3
+
+
+class Command(Performer):
+    @property
+    def _words(self) -> Sequence[str]:
+        return self.context.action.command or ()
+
+    @property
+    def _folder(self) -> Path:
+        return self.context.action.cwd or self.context.config.folder
+
+    def plan(self) -> str:
+        line = subprocess.list2cmdline([str(self._program()), *self._words[1:]])
+        job = self.context.job
+        who = f" as {Identity.of(job.run_as).name}" if job and job.run_as else ""
+        return f"Would run {line} in {self._folder}{who}."
+
+    def run(self) -> str:
+        name = self._words[0]
+        with self._output_file() as (sink, source):
+            output = _Output(source, self.context.reporter)
+            process = self._start(sink)
+            try:
+                while not _has_ended(process, min(_POLL_SECONDS, self.context.deadline.remaining)):
+                    self.context.deadline.check()
+                    output.read()
+            except BaseException:
+                _end_tree(process)
+                raise
+            finally:
+                output.finish()
+        if status := process.returncode:
+            how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
+            raise FreshlineError("\n".join([f"{name} {how}.", *output.ending]))
+        return f"Ran {name}."
+
+    @contextlib.contextmanager
+    def _output_file(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """A file and not a pipe, which a program that the command leaves running would hold."""
+        with tempfile.TemporaryDirectory("-freshline", ignore_cleanup_errors=True) as folder:
+            path = Path(folder, "output")
+            with path.open("ab") as sink, path.open("rb") as source:
+                # Where that is allowed, so that not even a kill leaves unmasked output behind.
+                shutil.rmtree(folder, ignore_errors=True)
+                yield sink, source
+
+    def _program(self) -> Path:
+        name, folder = self._words[0], self._folder
+        if not folder.is_dir():
+            raise FreshlineError(f"The command's folder {folder} does not exist.")
+        is_path = Path(name).name != name
+        if not is_path and (found := shutil.which(name, path=self.context.action.env.get("PATH"))):
+            return Path(found).absolute()
+        for start in (folder, self.context.config.folder):
+            path = start / Path(name).expanduser()
+            if path.is_file():
+                return path
+        raise FreshlineError(
+            f"The program '{name}' is not {'' if is_path else 'on the PATH or '}in {folder}.",
+            remedy="A command is a list of the program and its arguments: [python, tidy.py]",
+        )
+
+    def _start(self, sink: IO[bytes]) -> subprocess.Popen[bytes]:
+        context = self.context
+        arguments, variables = launch(self._program(), self._words[1:], sys.platform == "win32")
+        variables |= {
+            "FRESHLINE_RUN": context.run,
+            "FRESHLINE_ACTION": context.name,
+            "FRESHLINE_CHANGE": context.change,
+            "FRESHLINE_CHANGED_TABLES": json.dumps(sorted(context.changed_tables)),
+        }
+        identity = Identity.of(context.job.run_as if context.job else None)
+        user = context.job.run_as if context.job else None
+        identity, login = _identity(user) if user else ({}, {})
+        try:
+            return subprocess.Popen(
+                arguments,
+                cwd=self._folder,
+                env={**identity.environment, **login, **variables, **context.action.env},
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+                start_new_session=True,
+                **identity,
+                **identity.switch,
+            )
+        except (OSError, ValueError) as error:
+            raise FreshlineError(
+                f"{self._words[0]} cannot be started as the user {identity.name}: "
+                f"{getattr(error, 'strerror', error)}.",
+                remedy="Make it executable, or name its interpreter first: [sh, tidy.sh]",
+            ) from None
+
+
+def launch(
+    program: Path, arguments: Sequence[str], on_windows: bool
+) -> tuple[list[str] | str, dict[str, str]]:
+    """What to hand to the system so that each argument stays text, and variables to set."""
+    suffix = program.suffix.lower()
+    if suffix == ".ps1":
+        shell = shutil.which("pwsh") or "powershell"
+        switches = ["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File"]
+        return [shell, *switches, str(program), *arguments], {}
+    if not on_windows or suffix not in (".bat", ".cmd"):
+        return [str(program), *arguments], {}
+    if any(re.search(r'["\r\n]', argument) for argument in arguments):
+        raise FreshlineError(
+            "A batch file cannot be given an argument with a double quote or a line break.",
+            remedy="Pass that value under env instead.",
+        )
+    # cmd.exe expands variables once and inside the quotes, so % & | < > ^ in them stay text.
+    variables = {f"FRESHLINE_WORD_{n}": word for n, word in enumerate([str(program), *arguments])}
+    words = (
+        word if re.fullmatch(r"[\w./:\\-]+", word) else f'"%{name}%"' if word else '""'
+        for name, word in variables.items()
+    )
+    shell = os.environ.get("COMSPEC", "cmd.exe")
+    return f'"{shell}" /d /v:off /s /c "{" ".join(words)}"', variables
+
+
+def _identity(user: str) -> tuple[dict[str, Any], dict[str, str]]:
+    """The arguments of `Popen`, and the variables, that make a command run as `user`."""
+    refusal = FreshlineError(
+        f"This process is not {user}, and may not run a command as that user.",
+        remedy=f"Start freshline as {user}, or remove the job's run_as.",
+    )
+    if sys.platform == "win32":
+        if user.rpartition("\\")[2].partition("@")[0].casefold() != getpass.getuser().casefold():
+            raise refusal
+        return {}, {}
+    import pwd
+
+    try:
+        account = pwd.getpwnam(user)
+    except KeyError:
+        raise FreshlineError(f"run_as names {user}, who is no user of this machine.") from None
+    if account.pw_uid == os.geteuid():
+        return {}, {}
+    if os.geteuid() != 0:
+        raise refusal
+    groups = os.getgrouplist(user, account.pw_gid)
+    identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
+    return identity, {"HOME": account.pw_dir, "USER": user, "LOGNAME": user}
+
+
+def _has_ended(process: subprocess.Popen[bytes], seconds: float) -> bool:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(seconds)
+    return process.returncode is not None
+
+
+def _end_tree(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/t", "/f", "/pid", str(process.pid)], capture_output=True)
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGTERM)
+            _has_ended(process, _GRACE_SECONDS)
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+class _Output:
+    """Logs a program's first lines as they come, and its last lines at the end."""
+
+    def __init__(self, source: IO[bytes], reporter: Reporter) -> None:
+        self._source = source
+        self._reporter = reporter
+        self._lines = 0
+        self._partial = b""
+        self._last: collections.deque[bytes] = collections.deque(maxlen=LAST_LINES)
+
+    @property
+    def ending(self) -> list[str]:
+        lines = [text for line in self._last if (text := _text(line))]
+        return [line[:300] for line in lines[-_LINES_IN_MESSAGE:]]
+
+    def read(self) -> None:
+        written = self._read_written()
+        if written > MAX_OUTPUT_BYTES:
+            raise FreshlineError(
+                f"The command was stopped after it printed over {size(MAX_OUTPUT_BYTES)}.",
+                remedy="Have it write to a file instead.",
+            )
+
+    def finish(self) -> None:
+        self._read_written()
+        if self._partial:
+            self._add([self._partial])
+        unlogged = max(0, self._lines - FIRST_LINES)
+        if unlogged > LAST_LINES:
+            self._reporter.log(f"[{count(unlogged - LAST_LINES, 'line')} left out]")
+        for line in list(self._last)[max(0, len(self._last) - unlogged) :]:
+            self._reporter.log(_text(line))
+
+    def _read_written(self) -> int:
+        written = os.fstat(self._source.fileno()).st_size
+        while self._source.tell() < written and (piece := self._source.read(MAX_LINE_BYTES)):
+            *lines, rest = (self._partial + piece).split(b"\n")
+            self._partial = rest[: MAX_LINE_BYTES + 1]
+            self._add(lines)
+        return written
+
+    def _add(self, lines: list[bytes]) -> None:
+        for line in lines[: max(0, FIRST_LINES - self._lines)]:
+            self._reporter.log(_text(line))
+        self._lines += len(lines)
+        self._last.extend(lines[-LAST_LINES:])
+
+
+def _text(line: bytes) -> str:
+    if len(line) > MAX_LINE_BYTES:
+        # Left out whole, since a cut could leave half of a secret unmasked.
+        return f"[a line of over {size(MAX_LINE_BYTES)} left out]"
+    return redact(line.decode(locale.getpreferredencoding(False), "backslashreplace")).rstrip()
+
+
+PERFORMER = Command

@@ -1,0 +1,94 @@
+"""The command line. Each command is a function whose module is imported only when it is used."""
+
+import importlib
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from freshline.cli.options import ConfigOption
+from freshline.cli.output import complain, prepare_streams
+from freshline.errors import FreshlineError, Held, UsageError, Waiting, suggest
+
+# A command's module under freshline.cli, and in it a function or, for a group, a `typer.Typer`.
+COMMANDS = {
+    "demo": "starting:demo",
+    "init": "starting:init",
+    "plan": "running:plan",
+    "run": "running:run",
+    "status": "reports:status",
+    "history": "reports:history",
+    "log": "reports:log",
+    "query": "data:query",
+    "verify": "data:verify",
+    "serve": "serving:serve",
+    "user": "users:app",
+    "next": "scheduling:next_slots",
+    "worker": "scheduling:worker",
+    "workers": "scheduling:list_workers",
+    "slots": "scheduling:list_slots",
+    "pause": "scheduling:pause",
+    "resume": "scheduling:resume",
+    "cancel": "scheduling:cancel",
+    "export": "exporting:export",
+    "task": "exporting:task",
+    "schema": "starting:schema",
+}
+
+_STATUSES = ((UsageError, 2), (Held, 3), (Waiting, 4))
+_PLAIN: dict[str, Any] = {
+    "add_completion": False,
+    "rich_markup_mode": None,
+    "pretty_exceptions_enable": False,
+    "context_settings": {"help_option_names": ["-h", "--help"]},
+}
+
+
+class _LazyCommands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            ctx.fail(f"There is no command '{cmd_name}'.{suggest(cmd_name, COMMANDS)}")
+        module, _, attribute = COMMANDS[cmd_name].partition(":")
+        target = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+        holder = typer.Typer(**_PLAIN)
+        if isinstance(target, typer.Typer):
+            holder.add_typer(target, name=cmd_name)
+        else:
+            holder.command(cmd_name)(target)
+        return typer.main.get_group(holder).commands[cmd_name]
+
+
+app = typer.Typer(cls=_LazyCommands, no_args_is_help=True, **_PLAIN)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"freshline {version('freshline')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    config: ConfigOption = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Load warehouse tables, prove the data is right, and only then refresh and mail."""
+
+
+def main() -> None:
+    prepare_streams()
+    try:
+        # On Windows, expanding arguments would turn the * of a query into file names.
+        app(prog_name="freshline", windows_expand_args=False)
+    except FreshlineError as error:
+        complain(str(error))
+        sys.exit(next((status for kind, status in _STATUSES if isinstance(error, kind)), 1))

@@ -1,0 +1,35 @@
+"""Options that commands share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from freshline.runs.project import Project
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", "-c", metavar="FILE", help="The configuration. By default, freshline.yaml."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+
+
+def config_path(ctx: typer.Context, given: Path | None) -> Path:
+    """The file named by `-c`, after the command or before it."""
+    from freshline.config import FILE_NAME
+
+    return Path(given or ctx.find_root().params.get("config") or FILE_NAME)
+
+
+def open_project(ctx: typer.Context, given: Path | None) -> Project:
+    """The project, which is closed when the command ends."""
+    from freshline.runs.project import Project
+
+    project = Project(config_path(ctx, given))
+    ctx.call_on_close(project.close)
+    return project

@@ -1,0 +1,1 @@
+"""New projects: the demo, and one written from a source's catalogue."""
