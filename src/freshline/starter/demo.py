@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,9 +13,11 @@ from pathlib import Path
 from freshline.config import FILE_NAME
 from freshline.errors import UsageError
 from freshline.runs.results import Outcome
+from freshline.workbook.render import find_office
 
 JOB = "morning"
 
+_COMMENTED_PICTURE = re.compile(r"# (image.*)(?=# needs LibreOffice)")
 _BRANCHES = {"Central": 8, "Riverside": 5, "Hilltop": 3, "Old Market": 3, "Bookmobile": 1}
 _FORMATS = {"book": 12, "e-book": 4, "audiobook": 2, "film": 2}
 _DAYS = 25
@@ -43,7 +46,12 @@ def create(folder: Path) -> Path:
                 remedy="Name a new folder: freshline demo DIR",
             )
         path = folder / FILE_NAME
-        path.write_bytes(resources.files(__package__).joinpath("demo.yaml").read_bytes())
+        files = resources.files(__package__)
+        settings = files.joinpath("demo.yaml").read_text("utf-8")
+        if find_office():
+            settings = _COMMENTED_PICTURE.sub(r"\1  ", settings)
+        path.write_text(settings, "utf-8")
+        (folder / "loans.xlsx").write_bytes(files.joinpath("demo.xlsx").read_bytes())
     except OSError as error:
         raise UsageError(f"{folder} cannot be created: {error.strerror}.") from None
     with _library(folder) as library:
@@ -56,7 +64,7 @@ def scenes(folder: Path) -> Iterator[Scene]:
     """Set the source up for each run in turn. Afterwards it is whole, with a day of new loans."""
     first_day = date.today() - timedelta(days=_DAYS + 1)
     _fill(folder, first_day, _DAYS * _LOANS_A_DAY)
-    yield Scene("The first morning: load, check, then mail", Outcome.UPDATED)
+    yield Scene("The first morning: load, check, refresh the workbook, then mail", Outcome.UPDATED)
     yield Scene("Half an hour later, nothing is new", Outcome.UNCHANGED)
     _fill(folder, first_day, 50)
     yield Scene("The next morning, a broken export has left the source with 50 loans", Outcome.HELD)

@@ -1,4 +1,4 @@
-# A made-up library: its loans are loaded and checked, and then the report is mailed.
+# A made-up library: its loans are loaded and checked, and then a workbook is refreshed and mailed.
 warehouse: duckdb:///warehouse.duckdb
 
 sources:
@@ -25,14 +25,25 @@ tables:
       group by branches.name
 
 actions:
-  morning_mail:                         # goes out only when its table has changed
+  workbook:                             # refills the table; the chart and formulas follow it
+    excel:
+      path: loans.xlsx
+      tables:
+        tblLoans: {sql: select * from loans_by_branch order by loans desc}
+      # image: true                     # needs LibreOffice
+
+  morning_mail:                         # goes out only when its data has changed
     email:
       to: [director@example.org]
       subject: Loans for {date}
-      text: Good morning. These are the loans of each branch so far.
-      tables: [{of: loans_by_branch, title: Loans by branch}]
+      text: Good morning. The workbook with each branch's loans so far is attached.
+      tables:
+        - title: Loans by format
+          sql: select format, count(*) as loans from loans group by format order by loans desc
+      attach: [workbook]
+      # images: [{of: workbook}]        # needs LibreOffice
 
 jobs:
   morning:
-    run: [all-tables, morning_mail]
+    run: [all-tables, workbook, morning_mail]
     schedule: {every: 30m, between: "04:00-07:00"}

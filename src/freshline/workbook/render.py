@@ -64,7 +64,12 @@ def find_office() -> str | None:
         Path("/Applications/LibreOffice.app/Contents/MacOS"),
     ]
     folders = os.pathsep.join([os.environ.get("PATH", ""), *map(str, usual)])
-    return shutil.which("soffice", path=folders) or shutil.which("libreoffice")
+    if not (office := shutil.which("soffice", path=folders) or shutil.which("libreoffice")):
+        return None
+    # Linux packages let LibreOffice be installed without its spreadsheet.
+    home = Path(office).resolve().parent
+    lacks_calc = (home / "soffice.bin").exists() and not any(home.glob("*sclo.*"))
+    return None if lacks_calc else office
 
 
 def find_view(book: Book, view: str | None) -> View:
