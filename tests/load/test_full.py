@@ -3,7 +3,7 @@
 import pytest
 
 from freshline.errors import FreshlineError, Held
-from freshline.load import table_load
+from freshline.load import rewrite
 from tests.load.rig import counts, only
 
 on_each_warehouse = only(["sqlite"])
@@ -54,7 +54,7 @@ def test_identical_rows_are_counted(rig):
 
 
 def test_a_mostly_changed_large_table_is_rewritten(rig, monkeypatch):
-    monkeypatch.setattr(table_load, "LARGE_TABLE_ROWS", 100)
+    monkeypatch.setattr(rewrite, "LARGE_TABLE_ROWS", 100)
     rig.numbered(1000)
     rig.table()
     rig.load()
@@ -63,6 +63,31 @@ def test_a_mostly_changed_large_table_is_rewritten(rig, monkeypatch):
     assert "rewritten" in rig.log
     assert rig.warehouse.value("select count(*) from t where v = 'new'") == 700
     assert rig.load().rows_read == 0
+
+
+def test_a_large_table_refilled_with_the_same_rows_is_unchanged(rig, monkeypatch):
+    monkeypatch.setattr(rewrite, "LARGE_TABLE_ROWS", 100)
+    rig.numbered(1000)
+    rig.table()
+    rig.table("q", from_="src", sql="select * from t")
+    rig.load(), rig.load("q")
+    rig.source.run("drop table t")
+    rig.numbered(1000)
+    assert not any(rig.load(name, full=full).updated for name in "tq" for full in (False, True))
+    rig.source.run("update t set v = case when id = 500 then 'new' else v end")
+    assert all(rig.load(name).updated and rig.verify(name).ok for name in "tq")
+
+
+@only(["sqlite"], ["duckdb"])
+def test_a_sorted_query_keeps_its_order_when_a_row_changes(rig):
+    rig.numbered(5)
+    rig.table()
+    rig.table("sorted", sql="select * from t order by id desc")
+    rig.load(), rig.load("sorted")
+    rig.source.run("update t set v = 'new' where id = 4")
+    rig.load()
+    assert counts(rig.load("sorted")) == (1, 0, 1)
+    assert rig.warehouse.column("select id from sorted") == [5, 4, 3, 2, 1]
 
 
 def test_views_queries_filters_and_chosen_columns(rig):

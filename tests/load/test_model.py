@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from freshline.load import table_load, transfer
+from freshline.load import rewrite, transfer
 from tests.load.rig import NOW
 
 SEEDS = range(int(os.environ.get("FRESHLINE_TEST_SEEDS", "1")))
@@ -111,7 +111,7 @@ class World:
     def truncate_and_refill(self):
         rows = list(self.rows(self.rig.source).elements())
         self.random.shuffle(rows)
-        rows[0] = (*rows[0][:2], -7)
+        rows[0] = (*rows[0][:2], self.random.choice([rows[0][2], -7]))
         postgres = self.rig.source.engine == "postgres"
         self.rig.source.run("truncate t" if postgres else "delete from t")
         self.rig.source.insert("t", rows)
@@ -132,8 +132,8 @@ class World:
         assert self.rows(self.rig.warehouse) == self.table
         assert result.record.rows == self.table.total()
         assert "outside freshline" not in self.rig.warnings
+        assert result.updated == (self.table != before)
         if "rewritten" not in self.rig.log:
-            assert result.updated == (self.table != before)
             assert result.rows_added + result.rows_changed == (self.table - before).total()
             assert result.rows_removed + result.rows_changed == (before - self.table).total()
 
@@ -183,7 +183,7 @@ class World:
 @pytest.mark.parametrize("variant", SETTINGS)
 def test_the_table_matches_the_model(rig, variant, seed, monkeypatch):
     world = World(rig, variant, seed)
-    monkeypatch.setattr(table_load, "LARGE_TABLE_ROWS", world.random.choice([100, 10**6]))
+    monkeypatch.setattr(rewrite, "LARGE_TABLE_ROWS", world.random.choice([100, 10**6]))
     world.load()
     for _ in range(EVENTS):
         world.random.choice([*World.CHANGES * 2, *World.UPHEAVALS, *World.LOADS])(world)

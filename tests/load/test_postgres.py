@@ -7,7 +7,7 @@ import pytest
 
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, PassingError, Stopped
-from freshline.load import table_load
+from freshline.load import rewrite
 from tests.load.rig import counts, only
 
 into_postgres = only(["postgres"], ["postgres"])
@@ -24,7 +24,7 @@ def role(rig):
 @into_postgres
 @by_both_routes
 def test_the_table_object_survives_and_no_reader_sees_it_empty(rig, large, monkeypatch):
-    monkeypatch.setattr(table_load, "LARGE_TABLE_ROWS", large)
+    monkeypatch.setattr(rewrite, "LARGE_TABLE_ROWS", large)
     viewer = role(rig)
     rig.numbered(50)
     rig.table(to="dw.item")
@@ -84,7 +84,7 @@ def test_views_survive_a_widened_column(rig):
 @into_postgres
 @by_both_routes
 def test_a_load_never_cascades_into_other_tables(rig, large, monkeypatch):
-    monkeypatch.setattr(table_load, "LARGE_TABLE_ROWS", large)
+    monkeypatch.setattr(rewrite, "LARGE_TABLE_ROWS", large)
     rig.numbered(50)
     rig.table()
     rig.load()

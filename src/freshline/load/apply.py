@@ -9,6 +9,7 @@ from freshline.faultpoints import fault_point
 from freshline.load import versions
 from freshline.load.guards import Guards
 from freshline.load.merge import Changes, Difference
+from freshline.load.rewrite import holds_the_same
 from freshline.load.transfer import Transfer, stage
 from freshline.reporting import Reporter
 from freshline.source.filters import RowFilter
@@ -29,12 +30,14 @@ class Application:
     def _columns(self) -> list[Column]:
         return self.target.own(self.source.columns)
 
-    def replace_all(self, rows: int) -> Changes:
-        """The plain load: delete the table's `rows` rows, and write every row read."""
+    def replace_all(self, *, is_empty: bool = False, compare_first: bool = False) -> Changes:
+        """The plain load: delete the table's rows, and write every row read."""
         target, columns = self.target, self._columns
-        needs_stage = target.tag_column or self._may_repeat()
+        needs_stage = compare_first or target.tag_column or self._may_repeat()
         staged = self.stage() if needs_stage else None
-        removed = target.delete(target.owned) if rows else 0
+        if staged and compare_first and holds_the_same(target, target.owned, staged, columns):
+            return Changes()
+        removed = 0 if is_empty else target.delete(target.owned)
         fault_point("deleted")
         if staged:
             added = target.insert(columns, target.dialect.names(columns), staged)
@@ -71,7 +74,9 @@ class Application:
         difference = Difference(target, staged, self._columns, identity, scope)
         if keep and source.key:
             guards.overwriting(difference.changed)
-        changes = difference.apply(keep=keep)
+        # People expect a file's rows, or a sorted query's, to keep their order.
+        in_order = not (keep or filters) and (not source.is_live or source.session is session)
+        changes = difference.apply_in_order() if in_order else difference.apply(keep=keep)
         if outdated:
             self.reporter.log(f"Skipped {count(outdated, 'outdated row')}: the table has newer.")
         if keep and source.is_live:

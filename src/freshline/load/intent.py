@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 
 from freshline.columns import Column
 from freshline.config import Config
@@ -73,12 +72,12 @@ class Intent:
             return planner.span(span, None if doubt else self.stored_summary)
         why = doubt or (self._why_forced() if self.forced else "")
         if not self._origin.can_summarize:
-            has_inputs = bool(self._origin.inputs())
-            why = why or ("its inputs changed" if has_inputs else "a query has no key to split by")
-            changed = self.forced or (has_inputs and not self._table.ready)
-            return ReadPlan(f"Reading every row, because {why}.", mostly_changed=changed)
+            inputs, record = self._origin.inputs(), standing.record
+            changed = bool(inputs and record and inputs != record.inputs)
+            why = why or ("its inputs changed" if changed else "it has no ranges to compare")
+            return ReadPlan(f"Reading every row, because {why}.", inputs_changed=changed)
         if why:
-            return replace(planner.everything(why), mostly_changed=self.forced)
+            return planner.everything(why)
         assert standing.record
         start = timeline.lookback_start(source.cursor, standing.record) if source.cursor else None
         return planner.changes(self.stored_summary, start)

@@ -17,7 +17,7 @@ _PER_IDENTITY = """
     select _fl_id,
            sum(case when _fl_old > _fl_new then _fl_old - _fl_new else 0 end) as _fl_gone,
            sum(case when _fl_new > _fl_old then _fl_new - _fl_old else 0 end) as _fl_come,
-           sum(case when _fl_old > _fl_new then _fl_new else 0 end) as _fl_twins,
+           sum(case when _fl_old > _fl_new then _fl_new else _fl_old end) as _fl_twins,
            sum(_fl_old + _fl_new) as _fl_rows
     from {tally} group by _fl_id
 """
@@ -75,17 +75,17 @@ class Difference:
 
     def only_staged(self) -> str:
         """A query for the staged rows that the table lacks."""
-        return self._listed(self._staged, "1 = 1", "_fl_new > _fl_old")
+        return self._selecting(self._listed(self._staged, "1 = 1", "_fl_new > _fl_old"))
 
     def only_live(self) -> str:
         """A query for the table's rows that were not staged."""
-        return self._listed(self._target.sql, self._scope, "_fl_old > _fl_new")
+        return self._selecting(self._listed(self._target.sql, self._scope, "_fl_old > _fl_new"))
+
+    def _selecting(self, rows: str) -> str:
+        return f"select {self._target.dialect.names(self._columns)} from {rows}"
 
     def _listed(self, table: str, scope: str, side: str) -> str:
-        return (
-            f"select {self._target.dialect.names(self._columns)} from {table} where {scope}"
-            f" and {self._hash} in (select _fl_hash from {self._tally} where {side})"
-        )
+        return f"{table} where {scope} and {self._hash} in (select _fl_hash from {self._tally} where {side})"
 
     def apply(self, *, keep: bool) -> Changes:
         """Write the difference. With `keep`, rows that are gone stay in the table."""
@@ -107,13 +107,17 @@ class Difference:
             balance += self._restore_survivors(saved, keep=keep)
         if changes.added or replaced:
             balance += self._insert_incoming(saved, vanished)
-        if balance != changes.added - changes.removed:
-            raise FreshlineError(
-                f"The table should have grown by {changes.added - changes.removed:,} rows, "
-                f"but grew by {balance:,}.",
-                remedy="Look for a trigger or another program that writes to it.",
-            )
-        return changes
+        return _confirmed(changes, balance)
+
+    def apply_in_order(self) -> Changes:
+        """As `apply`, but if anything differs, rewrite the rows in the order that they came."""
+        target, changes = self._target, Changes(self.added, self.changed, self.gone)
+        if not changes or target.others(self._columns) or self._referrers():
+            return self.apply(keep=False)
+        removed = target.delete(self._scope)
+        fault_point("deleted")
+        added = target.insert(self._columns, target.dialect.names(self._columns), self._staged)
+        return _confirmed(changes, added - removed)
 
     def _referrers(self) -> dict[str, bool]:
         return self._session.referrers(self._target.stored)
@@ -178,6 +182,9 @@ class Difference:
 
     def _insert_incoming(self, saved: str | None, vanished: Sequence[Column]) -> int:
         target, names = self._target, self._target.dialect.names
+        if not (self._twins or vanished):
+            rows = self._listed(self._staged, "1 = 1", "_fl_new > _fl_old")
+            return target.insert(self._columns, names(self._columns), rows)
         numbered = self._numbered(self._columns, self._staged, "_fl_old", "_fl_new > _fl_old")
         incoming = f"({numbered}) n"
         if not (saved and vanished):
@@ -196,6 +203,16 @@ class Difference:
         ) + target.insert(
             self._columns, fresh, f"{paired} where n._fl_rank > 0 and o._fl_id is null"
         )
+
+
+def _confirmed(changes: Changes, balance: int) -> Changes:
+    if balance != changes.added - changes.removed:
+        raise FreshlineError(
+            f"The table should have grown by {changes.added - changes.removed:,} rows, "
+            f"but grew by {balance:,}.",
+            remedy="Look for a trigger or another program that writes to it.",
+        )
+    return changes
 
 
 def refuse_cascades(referrers: dict[str, bool]) -> None:

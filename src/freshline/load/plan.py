@@ -13,8 +13,6 @@ from freshline.source.summary import Summary
 from freshline.warehouse.target import Target
 from freshline.wording import count
 
-# Past this share of the rows, picking out the changed ranges costs more than it saves.
-MOSTLY_CHANGED = 0.3
 _MOST_CANDIDATES = 3
 
 
@@ -29,8 +27,11 @@ class ReadPlan:
     """How many rows the read will give."""
     summary: Summary | None = None
     """What to store for the next load."""
-    mostly_changed: bool = False
-    """Whether so much is known to differ that comparing row by row would not pay."""
+    share: float = 1
+    """How much of the table the read covers."""
+    sample: RowFilter | None = None
+    """A few of the rows to read."""
+    inputs_changed: bool = False
 
     @property
     def is_whole(self) -> bool:
@@ -59,28 +60,33 @@ class Planner:
         now, before = current.coarsened(stored.bits), stored.coarsened(current.bits)
         changed = now.differences(before)
         if now.epoch != before.epoch:
-            split = Split(column, now.bits) if column else None
-            first = split.number_of(lookback_start) if split and lookback_start else None
+            first = (
+                Split(column, now.bits).number_of(lookback_start)
+                if column and lookback_start
+                else None
+            )
             changed |= {n for n in now.ranges if first is None or n is None or n >= first}
         if not changed:
-            return ReadPlan("No range changed, so nothing was read.", nothing=True, summary=current)
+            reason = "No range changed, so nothing was read."
+            return ReadPlan(reason, nothing=True, summary=current, share=0)
         expected = now.rows_in(changed)
         touched = max(expected / max(1, now.rows), before.rows_in(changed) / max(1, before.rows))
         if not column:
-            plan = self._everything("it changed, and has no column to split it by", current)
-            return replace(plan, mostly_changed=now.epoch == before.epoch)
+            return self._everything("it changed, and has no column to split it by", current)
+        split = Split(column, now.bits)
         return ReadPlan(
             f"{len(changed):,} of {count(len({*now.ranges, *before.ranges}), 'range')} of "
             f"{column.name} changed; reading their {count(expected)}.",
-            part=InRanges(Split(column, now.bits), changed),
+            part=InRanges(split, changed),
             expected=expected,
             summary=current,
-            mostly_changed=touched > MOSTLY_CHANGED and now.epoch == before.epoch,
+            share=touched,
+            sample=InRanges(split, [min(changed, key=lambda number: now.rows_in([number]))]),
         )
 
     def span(self, span: Span, stored: Summary | None) -> ReadPlan:
         """Read just `span`, and have the next load look at the ranges that it cuts through."""
-        plan = ReadPlan(f"Reading the requested range of {span.column}.", part=span)
+        plan = ReadPlan(f"Reading the requested range of {span.column}.", part=span, share=0)
         column = next((c for c in self._candidates if c.name == span.column), None)
         if not (column and stored and stored.column == column.name):
             return plan

@@ -9,7 +9,7 @@ from freshline.config import Config
 from freshline.databases.session import WarehouseSession
 from freshline.errors import FreshlineError
 from freshline.faultpoints import fault_point
-from freshline.load import schema
+from freshline.load import rewrite, schema
 from freshline.load.apply import Application
 from freshline.load.checks import run_checks
 from freshline.load.guards import Guards
@@ -25,9 +25,6 @@ from freshline.source.snapshot import Origin, Snapshot
 from freshline.warehouse.bookkeeping import Feed
 from freshline.warehouse.records import TableRecord
 from freshline.wording import count, listing
-
-# Smaller tables are always compared row by row, which costs little and tells exactly what changed.
-LARGE_TABLE_ROWS = 100_000
 
 
 class TableLoad:
@@ -77,36 +74,18 @@ class TableLoad:
         timeline.check_cursor(source)
         timeline.wait_unless_ready(source)
         plan = self._intent.plan(source)
-        if self._is_plain(plan):
-            plan = self._as_plain(plan)
+        plain = None if self._intent.keeps_rows else rewrite.as_rewrite(plan, self._standing)
+        plan = plain or plan
         self._reporter.log(plan.reason)
         comparable = self._comparable(source)
         if not plan.nothing:
             self._align_schema(source, plan)
         self._look_for_gap(source)
-        self._write(source, plan, comparable)
+        self._write(source, plan, comparable, plain=bool(plain))
         self._warn_of_vanished(source)
         if source.cursor and (self._changes or not plan.nothing or not record.newest):
             record.newest = timeline.newest_loaded(self._target, source.cursor)
         self._note_progress(source, plan)
-
-    def _is_plain(self, plan: ReadPlan) -> bool:
-        """Whether to rewrite the whole table instead of finding the rows that differ."""
-        return (
-            plan.mostly_changed
-            and not self._intent.keeps_rows
-            and self._standing.rows > LARGE_TABLE_ROWS
-            and (plan.is_whole or not self._table.lookback)
-            and not self._target.session.referrers(self._target.stored)
-        )
-
-    def _as_plain(self, plan: ReadPlan) -> ReadPlan:
-        if plan.is_whole:
-            return replace(plan, reason=f"{plan.reason} The table is rewritten.")
-        assert plan.summary
-        rows = plan.summary.rows
-        reason = f"Much of the table changed, so all {count(rows)} are read and rewritten."
-        return replace(plan, reason=reason, part=None, expected=rows)
 
     def _comparable(self, source: Snapshot) -> list[Column]:
         """The source's columns that the table's present rows were loaded with."""
@@ -162,7 +141,9 @@ class TableLoad:
             record.gaps.append(gap)
             self._reporter.warn(describe_gap(gap))
 
-    def _write(self, source: Snapshot, plan: ReadPlan, comparable: list[Column]) -> None:
+    def _write(
+        self, source: Snapshot, plan: ReadPlan, comparable: list[Column], *, plain: bool
+    ) -> None:
         standing, keeps_rows = self._standing, self._intent.keeps_rows
         window = self._timeline.window(source)
         aged_out = self._age_out(window[0]) if window and standing.rows else 0
@@ -178,8 +159,11 @@ class TableLoad:
             application = Application(
                 self._table.mode, source, self._target, transfer, self._reporter
             )
-            if standing.rows == aged_out or self._is_plain(plan):
-                changes = application.replace_all(standing.rows - aged_out)
+            if standing.rows == aged_out:
+                changes = application.replace_all(is_empty=True)
+            elif plain:
+                differs = rewrite.surely_differs(plan, standing, source, window, self._request)
+                changes = application.replace_all(compare_first=not differs)
             else:
                 changes = application.merge(filters, comparable, self._guards, keep=keeps_rows)
             self._guards.rows_read = transfer.rows_read
@@ -261,7 +245,7 @@ class TableLoad:
         self._request.before_commit()
         target.session.commit()
         fault_point("committed")
-        if self._changes.removed + self._changes.changed > LARGE_TABLE_ROWS:
+        if self._changes.removed + self._changes.changed > rewrite.LARGE_TABLE_ROWS:
             # The rows are live, so nothing after this may fail the step.
             with contextlib.suppress(FreshlineError):
                 target.session.tidy(target.stored)
@@ -296,7 +280,7 @@ class TableLoad:
         if not updated:
             return f"No new data; {count(rows)}."
         if changes.added == rows and (
-            changes.removed > LARGE_TABLE_ROWS or not self._standing.rows
+            changes.removed > rewrite.LARGE_TABLE_ROWS or not self._standing.rows
         ):
             return f"Loaded {count(rows)}."
         counts = {"added": changes.added, "changed": changes.changed, "removed": changes.removed}

@@ -91,11 +91,15 @@ class Transfer:
 
 
 def stage(
-    transfer: Transfer, session: WarehouseSession, table: str, columns: Sequence[Column]
+    transfer: Transfer,
+    session: WarehouseSession,
+    table: str,
+    columns: Sequence[Column],
+    purpose: str = "stage",
 ) -> str:
     """Put the rows in a private table with the same types as `table`, and give its name."""
     names = session.dialect.names(columns)
-    staged = session.scratch("stage", f"select {names} from {table} where 1 = 0")
+    staged = session.scratch(purpose, f"select {names} from {table} where 1 = 0")
     transfer.into(session, staged, columns)
     fault_point("staged")
     return staged
