@@ -73,7 +73,15 @@ def test_the_files_of_a_glob_may_differ_in_everything(save, tmp_path):
     found = read(tmp_path / "*.csv")
     assert found.types == {"id": "bigint", "Fee": "decimal(18,2)", "note": "text"}
     assert found.rows == [(1, 2, "x"), (2, 2.5, None)]
-    assert found.warnings == "2.csv lacks note, which its rows have as NULL."
+    assert found.warnings == "The rows of 2.csv have NULL in note, which only other files have."
+
+
+def test_files_that_are_read_alike_share_a_note(save, tmp_path):
+    for number in range(5):
+        save("a,b\n1,2\n", f"{number}.csv")
+    assert read(tmp_path / "*.csv").notes == (
+        "0.csv, 1.csv and 3 more files: utf-8, separated by commas, header on line 1."
+    )
 
 
 def test_one_file_s_text_keeps_the_others_as_written(save, tmp_path):

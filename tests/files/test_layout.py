@@ -79,7 +79,7 @@ def test_the_notes_say_how_a_file_is_read(save):
         ("a,,\n1,2,3\n", {"a": [1], "column_2": [2], "column_3": [3]}),
         (
             "a,b,,,\nx,y,z,v,w\n",
-            dict(a=["x"], b=["y"], column_3=["z"], column_4=["v"], column_5=["w"]),
+            {"a": ["x"], "b": ["y"], "column_3": ["z"], "column_4": ["v"], "column_5": ["w"]},
         ),
         ("Sales\n\nshop,2025,2026\nx,1,2\n", {"shop": ["x"], "2025": [1], "2026": [2]}),
         ("a,A,a\n1,2,3\n", {"a": [1], "A_2": [2], "a_3": [3]}),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from freshline.errors import FreshlineError
 from freshline.source.files.grid import shown
 from freshline.source.files.spelling import Spelling
-from freshline.source.files.survey import Disagreement, Misfit, Survey
+from freshline.source.files.survey import Disagreement, Survey
 from freshline.wording import listing
 
 _POINT = "decimal_mark: point"
@@ -67,17 +67,6 @@ def _settle(rivals: Sequence[Spelling], found: Disagreement, evidence: Evidence)
         if votes := {setting for setting in settings if setting.startswith(family)}:
             return next((rival for rival in rivals if {rival.setting} == votes), None)
     return None
-
-
-def telling_misfit(survey: Survey, expected: bool) -> tuple[str, Misfit] | None:
-    """What a column seemed or was `expected` to hold, and the value that says otherwise."""
-    own = survey.spellings[0].noun
-    misfits = [
-        (spelling.noun, misfit)
-        for spelling, misfit in survey.misfits.items()
-        if (spelling.noun == own if expected else misfit.surprising)
-    ]
-    return max(misfits, key=lambda found: found[1].row, default=None)
 
 
 def matters(survey: Survey, chosen: Spelling) -> bool:

@@ -9,9 +9,8 @@ import contextlib
 import functools
 import itertools
 import re
-from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -19,6 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from freshline.config.tables import Table
+from freshline.databases.overlap import read_ahead
 from freshline.errors import FreshlineError
 from freshline.source.files import grid
 from freshline.source.files.decoding import TextFile, Undecodable
@@ -103,24 +103,12 @@ class _Reader:
         self, head: bytes, rest: Generator[bytes, None, None]
     ) -> Generator[grid.Block, None, None]:
         chunks = self._without_footer(self._chunks(itertools.chain([head], rest)))
-
-        def parsed(cutting: Future[_Chunk | None]) -> grid.Block | None:
-            chunk = cutting.result()
-            return self._parse(chunk) if chunk else None
-
         # Cutting, parsing and the caller's survey of the cells all go on at once.
-        with (
-            contextlib.closing(rest),
-            ThreadPoolExecutor(1) as cutter,
-            ThreadPoolExecutor(_PARSERS) as parsers,
-        ):
-            ahead: deque[Future[grid.Block | None]] = deque()
-            while True:
-                while len(ahead) <= _PARSERS + 1:
-                    ahead.append(parsers.submit(parsed, cutter.submit(next, chunks, None)))
-                if not (block := ahead.popleft().result()):
-                    return
-                yield block
+        with contextlib.closing(rest), ThreadPoolExecutor(_PARSERS) as parsers:
+            parsing = read_ahead(parsers.submit(self._parse, chunk) for chunk in chunks)
+            with contextlib.closing(parsing):
+                for parsed in parsing:
+                    yield parsed.result()
 
     def check_quotes(self, data: bytes, line: int) -> None:
         if (sound := self._sound_until(data, len(data))) < len(data):
@@ -224,7 +212,11 @@ class _Reader:
         named, surplus = columns[: len(dialect.header)], columns[len(dialect.header) :]
         if any(pc.any(_has_content(column)).as_py() for column in surplus):
             raise self._ragged(chunk, len(dialect.header))
-        place = functools.partial(self._place, chunk)
+        lines = functools.cache(lambda: [record.line for record in self._records(chunk)])
+
+        def place(row: int) -> str:
+            return f"line {chunk.line - 1 + lines()[min(row, len(lines()) - 1)]:,}"
+
         return grid.Block([grid.Cells(column) for column in named], place)
 
     def _skip_if_blank(self, row: pyarrow.csv.InvalidRow) -> str:
@@ -234,10 +226,6 @@ class _Reader:
         """The rows that are not blank, parsed slowly for the sake of their line numbers."""
         found = records(chunk.data.decode(), self._dialect.separator, self._dialect.padded)
         return (record for record in found if grid.filled(record.cells))
-
-    def _place(self, chunk: _Chunk, row: int) -> str:
-        record = next(itertools.islice(self._records(chunk), row, None), None)
-        return f"line {chunk.line + (record.line - 1 if record else 0):,}"
 
     def _ragged(self, chunk: _Chunk, filled_width: int) -> FreshlineError:
         dialect = self._dialect

@@ -82,9 +82,9 @@ def find_header(rows: Sequence[Row], expected: frozenset[str]) -> int | None:
     used = [index for index, count in enumerate(counts) if count]
     if not used:
         return None
-    best = max(used, key=lambda index: recognised(rows[index], expected))
-    if recognised(rows[best], expected) >= max(2, len(expected) / 2):
-        return best
+    for index in used if len(expected) > 1 else []:
+        if recognised(rows[index], expected) >= max(2, len(expected) / 2):
+            return index
     widest = max(counts)
     for index in used:
         above = [earlier for earlier in used if earlier < index]

@@ -1,6 +1,7 @@
 """Dates and times as people write them: 31/01/2026, 1/31/26 2:30 PM, 31 Jan 2026."""
 
 import contextlib
+import re
 from dataclasses import replace
 from datetime import date
 
@@ -33,6 +34,7 @@ _CLOCK = (
     "(?:[ \u00a0\u202f]?(?P<half>[AaPp])\\.?[Mm]\\.?)?"
 )
 _ZONE = r"(?: ?(?P<zone>Z|UTC|GMT|[-+][01][0-9](?::?[0-5][0-9])?))?"
+_WITH_PLAIN_CLOCK = r"^[-/.0-9]+ ([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]$"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
 _DAY = r"(?P<day>[0-9]{1,2})"
 _MONTH = r"(?P<month>[0-9]{1,2})"
@@ -47,6 +49,7 @@ _IN_ANY_ORDER = (
     rf"{_YEAR}[- /]{_NAME}[- /]{_DAY}",
 )
 _COMPACT = rf"{_YEAR}(?P<month>[0-9]{{2}})(?P<day>[0-9]{{2}})"
+_LONG_YEAR = "^[^:]*[0-9]{4}"
 _ORDERS = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
 # Excel, Windows and POSIX put the two-digit years between these in different centuries.
 _VAGUE_YEARS = range(30, 69)
@@ -81,6 +84,9 @@ class Dates(Spelling):
         self._forms = [*_numeric_forms(order, chosen), *_IN_ANY_ORDER, *[_COMPACT] * expected]
 
     def measure_plain(self, values: pa.Array) -> Need | None:
+        # A cast that fails is slow, so the first value is looked at alone.
+        if not re.match(r"[0-9]{4}-", values[0].as_py()):
+            return None
         shortest, longest = (n.as_py() for n in pc.min_max(pc.binary_length(values)).values())
         with contextlib.suppress(pa.ArrowInvalid):
             if longest == 10:
@@ -90,10 +96,12 @@ class Dates(Spelling):
         return None
 
     def rewrite(self, values: pa.Array) -> pa.Array:
+        if not pc.match_substring_regex(values, _WITH_PLAIN_CLOCK).false_count:
+            pieces = pc.split_pattern(values, " ")
+            day, clock = pc.list_element(pieces, 0), pc.list_element(pieces, 1)
+            return joined(self._plain_days(day), " ", clock)
         part = parts(values, rf"^(?P<date>.+?)(?:(?:T|,? +){_CLOCK}{_ZONE})?$")
-        # However many timestamps there are, they fall on few days.
-        days = pc.dictionary_encode(part["date"])
-        plain = self._days(days.dictionary)[0].take(days.indices)
+        plain = self._plain_days(part["date"])
         has_clock = present(part["hour"])
         if not anywhere(has_clock):
             return plain
@@ -107,10 +115,16 @@ class Dates(Spelling):
         except pa.ArrowInvalid:
             return None
         if need and not self._earliest_year:
-            days = pc.unique(pc.replace_substring_regex(values, r"(T|,? +)\d+:.*", ""))
+            short = values.filter(pc.invert(pc.match_substring_regex(values, _LONG_YEAR)))
+            days = pc.unique(pc.replace_substring_regex(short, r"(T|,? +)\d+:.*", ""))
             vague = days.filter(self._days(days)[1])
             return replace(need, vague_year=vague[0].as_py() if len(vague) else "")
         return need
+
+    def _plain_days(self, texts: pa.Array) -> pa.Array:
+        # However many timestamps there are, they fall on few days.
+        days = pc.dictionary_encode(texts)
+        return self._days(days.dictionary)[0].take(days.indices)
 
     def _days(self, texts: pa.Array) -> tuple[pa.Array, pa.Array]:
         """Each as an ISO date or null, and whether its century is a guess."""

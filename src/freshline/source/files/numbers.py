@@ -46,6 +46,10 @@ class Numbers(Spelling):
             rf"(?:[{self._point}](?P<fraction>[0-9]+))?(?:[eE](?P<exponent>[-+]?[0-9]{{1,3}}))?"
             rf"(?P<after>[-)]?(?:[{_SPACES}]?{_CURRENCY}\)?)?)$"
         )
+        self._usual = (
+            rf"^-?(0|[1-9][0-9]*|[1-9][0-9]{{0,2}}([{self._group}][0-9]{{3}})+)"
+            rf"([{self._point}][0-9]+)?$"
+        )
         self.pattern = f"{self._number}|^[-+]?[NnIi]" if floats else self._number
 
     @property
@@ -87,10 +91,9 @@ class Numbers(Spelling):
         return Need(kind, most, scale, used_scale, significant=min(most + scale, largest(length)))
 
     def rewrite(self, values: pa.Array) -> pa.Array:
-        if self._point == "," and b"." not in _text_of(values):
-            swapped = pc.replace_substring(values, ",", ".")
-            if self.of_stored_cells.measure_plain(swapped):
-                return swapped
+        if not pc.match_substring_regex(values, self._usual).false_count:
+            ungrouped = pc.replace_substring(values, self._group, "")
+            return pc.replace_substring(ungrouped, self._point, ".")
         part = parts(values, self._number)
         fraction, exponent = part["fraction"], part["exponent"]
         around = joined(part["before"], part["after"])

@@ -19,7 +19,6 @@ from freshline.source.files.finding import reading
 from freshline.source.files.names import Names
 from freshline.source.files.nested import as_json, plain_decimals
 from freshline.source.files.numbers import MAX_DIGITS
-from freshline.wording import count
 
 _BATCH_BYTES = 8 << 20
 _MAX_BATCH_ROWS = 65_536
@@ -52,25 +51,23 @@ class ParquetFiles:
         self._names = names
         self._files: list[_File] = []
         self.columns: list[Column] = []
-        self.notes: list[str] = []
+        self.descriptions: dict[str, str] = {}
+        self.absent: dict[str, list[str]] = {}
         self.warnings: list[str] = []
 
     def add(self, label: str, path: Path) -> None:
         with _opened(path, label) as parquet:
-            schema, about = parquet.schema_arrow, parquet.metadata
+            schema = parquet.schema_arrow
             rows = _batch_rows(parquet)
         fields = dict(zip(self._names.of(schema.names), schema, strict=True))
         self._files.append(_File(path, label, fields, rows))
-        self.notes.append(f"{label}: Parquet, {count(about.num_rows)}.")
+        self.descriptions[label] = "Parquet"
 
     def finish(self) -> None:
         names = dict.fromkeys(name for file in self._files for name in file.fields)
         self.columns = [Column(name, self._settle(name)) for name in names]
         for file in self._files:
-            if absent := [name for name in names if name not in file.fields]:
-                self.warnings.append(
-                    f"{file.label} lacks {', '.join(absent)}, which its rows have as NULL."
-                )
+            self.absent[file.label] = [name for name in names if name not in file.fields]
 
     def batches(self, columns: Sequence[Column]) -> Iterator[list[pa.Array]]:
         for file in self._files:

@@ -18,11 +18,15 @@ from freshline.source.files.grid import Grid
 from freshline.source.files.names import Names
 from freshline.source.files.spool import Spool
 from freshline.source.files.written import WrittenFiles
+from freshline.wording import count, listing
 
 
 class _Files(Protocol):
     columns: list[Column]
-    notes: list[str]
+    descriptions: dict[str, str]
+    """How each file is read."""
+    absent: dict[str, list[str]]
+    """The columns that each file lacks."""
     warnings: list[str]
 
     def finish(self) -> None: ...
@@ -35,9 +39,13 @@ class FileRows:
 
     def __init__(self, files: _Files, columns: list[Column], deadline: Deadline) -> None:
         self.columns = columns
-        self.notes = files.notes
+        self.notes = [f"{labels}: {how}." for labels, how in _grouped(files.descriptions)]
         """How each file is read."""
-        self.warnings = files.warnings
+        lacking = {label: listing(names) for label, names in files.absent.items() if names}
+        self.warnings = files.warnings + [
+            f"The rows of {labels} have NULL in {names}, which only other files have."
+            for labels, names in _grouped(lacking)
+        ]
         self._files = files
         self._deadline = deadline
 
@@ -63,7 +71,7 @@ def open_files(
     label = dict(zip(paths, labels(paths), strict=True))
     full = [path for path in paths if formats[path] is not Format.EMPTY]
     parquet = [path for path in full if formats[path] is Format.PARQUET]
-    if others := parquet and [path for path in full if path not in parquet]:
+    if others := parquet and [path for path in full if formats[path] is not Format.PARQUET]:
         raise FreshlineError(
             f"{label[parquet[0]]} is a Parquet file but {label[others[0]]} is not.",
             remedy="Narrow the glob so that it matches one kind.",
@@ -87,7 +95,7 @@ def open_files(
                 else:
                     full.remove(path)
         files.finish()
-        files.notes.extend(f"{label[path]}: empty." for path in paths if path not in full)
+        files.descriptions |= {label[path]: "empty" for path in set(paths).difference(full)}
         columns = files.columns or [Column(*found) for found in known.items()]
         if not columns:
             raise Waiting(
@@ -95,6 +103,16 @@ def open_files(
                 remedy="It is loaded by the first run after it is filled.",
             )
         yield FileRows(files, columns, deadline)
+
+
+def _grouped(remarks: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each distinct remark once, with the files that it is about."""
+    about: dict[str, list[str]] = {}
+    for label, remark in sorted(remarks.items()):
+        about.setdefault(remark, []).append(label)
+    for remark, files in about.items():
+        shown = [*files[:2], count(len(files) - 2, "more file")] if len(files) > 3 else files
+        yield listing(shown), remark
 
 
 def _read_grid(path: Path, kind: Format, table: Table, label: str, names: Names) -> Grid | None:

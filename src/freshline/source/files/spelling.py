@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from freshline.columns import Kind
 
 NOTHING = pa.scalar(None, pa.string())
+_LONGEST = 120
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Spelling(ABC):
         return self
 
     def resembles(self, value: str) -> bool:
-        return re.match(self.pattern, value) is not None
+        return len(value) <= _LONGEST and re.match(self.pattern, value) is not None
 
     def measure_plain(self, values: pa.Array) -> Need | None:
         """The fast path: their need, if the values are in the plain spelling already."""

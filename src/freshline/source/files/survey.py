@@ -28,11 +28,10 @@ class Sighting:
 
 @dataclass(frozen=True)
 class Misfit(Sighting):
-    """The value that ruled a spelling out."""
+    """The value that ruled out what a column seemed, or was expected, to hold."""
 
     row: int
-    surprising: bool
-    """Whether most other values were in that spelling."""
+    noun: str
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Disagreement(Sighting):
     readings: tuple[str, str]
 
 
-def spellings_for(table: Table, expected: ColumnType | None, declared: bool) -> list[Spelling]:
+def _spellings(table: Table, expected: ColumnType | None, declared: bool) -> list[Spelling]:
     """The spellings to try on a column whose type is declared, known from before, or neither."""
     kind = expected.kind if expected else None
     numbers: list[Spelling] = [
@@ -76,11 +75,12 @@ def spellings_for(table: Table, expected: ColumnType | None, declared: bool) -> 
 
 
 class Survey:
-    def __init__(self, spellings: list[Spelling], declared: ColumnType | None) -> None:
-        self.spellings = spellings
+    def __init__(self, table: Table, known: ColumnType | None, declared: ColumnType | None) -> None:
+        self.spellings = spellings = _spellings(table, declared or known, declared is not None)
+        self._expected = spellings[0].noun if spellings and (declared or known) else None
         self.needs: dict[Spelling, Need | None] = dict.fromkeys(spellings)
         """The spellings that every value so far is in. The need is None until there is one."""
-        self.misfits: dict[Spelling, Misfit] = {}
+        self.misfit: Misfit | None = None
         self.disagreements: dict[tuple[Spelling, Spelling], Disagreement] = {}
         self.has_text = False
         self.null_words = 0
@@ -98,18 +98,27 @@ class Survey:
             return
         look = _Look(cells)
         plain = {}
+        ruled_out = {}
         for spelling, before in list(self.needs.items()):
             fits, self.needs[spelling], plain[spelling] = self._try(spelling, look, before)
             if not fits:
                 del self.needs[spelling], plain[spelling]
-                row = self._first_misfit(spelling, look, before)
-                alike = sum(map(spelling.resembles, look.glance))
-                surprising = before is not None or alike * 2 > len(look.glance)
-                value = cells.text[row].as_py()
-                self.misfits[spelling] = Misfit(value, place(row), first_row + row, surprising)
+                ruled_out[spelling] = before
             elif plain[spelling] is not cells.text:
                 self._rewritten.add(spelling)
                 self.null_words += look.take_null_words()
+        for spelling, before in ruled_out.items():
+            has_rival = any(rival.noun == spelling.noun for rival in plain)
+            if not has_rival and self._seemed_right(spelling, look, before):
+                row = self._first_misfit(spelling, look, before)
+                if not self.misfit or first_row + row > self.misfit.row:
+                    value = cells.text[row].as_py()
+                    self.misfit = Misfit(value, place(row), first_row + row, spelling.noun)
+        self._compare(plain, cells, place)
+
+    def _compare(
+        self, plain: dict[Spelling, pa.Array], cells: Cells, place: Callable[[int], str]
+    ) -> None:
         for pair in itertools.combinations(plain, 2):
             one, other = (plain[spelling] for spelling in pair)
             if pair[0].noun == pair[1].noun and pair not in self.disagreements and one is not other:
@@ -149,6 +158,13 @@ class Survey:
         if self._declared and not _fits(plain, need, self._declared):
             return failure
         return True, merged, plain
+
+    def _seemed_right(self, spelling: Spelling, look: "_Look", before: Need | None) -> bool:
+        if self._expected:
+            return spelling.noun == self._expected
+        return before is not None or sum(map(spelling.resembles, look.glance)) * 2 > len(
+            look.glance
+        )
 
     def _first_misfit(self, spelling: Spelling, look: "_Look", need: Need | None) -> int:
         cells = look.cells

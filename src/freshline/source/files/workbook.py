@@ -56,7 +56,9 @@ def read_workbook(
     except CalamineError as error:
         raise FreshlineError(
             f"{label} cannot be read as a workbook: {error}.",
-            remedy="If it is a zip archive, unpack it. Otherwise save or copy it again.",
+            remedy="Delete the stray cells far below or to the right of the data."
+            if "Cell limit" in str(error)
+            else "If it is a zip archive, unpack it. Otherwise save or copy it again.",
         ) from error
 
 

@@ -18,7 +18,7 @@ from freshline.source.files.grid import Block, Cells, Grid, shown
 from freshline.source.files.names import Names, folded
 from freshline.source.files.spelling import NOTHING, Need, Spelling
 from freshline.source.files.spool import Spool
-from freshline.source.files.survey import Survey, spellings_for
+from freshline.source.files.survey import Survey
 from freshline.source.files.types import parsed_as, type_for
 from freshline.wording import count
 
@@ -55,7 +55,8 @@ class WrittenFiles:
         self._deadline = deadline
         self._files: list[_File] = []
         self.columns: list[Column] = []
-        self.notes: list[str] = []
+        self.descriptions: dict[str, str] = {}
+        self.absent: dict[str, list[str]] = {}
         self.warnings: list[str] = []
 
     def add(self, label: str, grid: Grid) -> None:
@@ -100,11 +101,9 @@ class WrittenFiles:
             words = sum(file.surveys[name].null_words for name in file.chosen)
             nulls = [f"{count(words, 'cell')} spelling NULL read as NULL"] if words else []
             details = "; ".join([file.description, *choosing.describe(odd), *nulls])
-            self.notes.append(f"{file.label}: {details}.")
-            if file.blocks and (absent := [name for name in names if name not in file.surveys]):
-                self.warnings.append(
-                    f"{file.label} lacks {', '.join(absent)}, which its rows have as NULL."
-                )
+            self.descriptions[file.label] = details
+            if file.blocks:
+                self.absent[file.label] = [name for name in names if name not in file.surveys]
 
     def batches(self, columns: Sequence[Column]) -> Iterator[list[pa.Array]]:
         for file in self._files:
@@ -114,11 +113,9 @@ class WrittenFiles:
                 yield [_typed(file, column, cells, len(block[0])) for column in columns]
 
     def _new_survey(self, name: str) -> Survey:
-        declared = self._declared.get(folded(name))
         if not self._names.is_used(name):
-            return Survey([], None)
-        expected = declared or self._known.get(name)
-        return Survey(spellings_for(self._table, expected, declared is not None), declared)
+            return Survey(self._table, TEXT, None)
+        return Survey(self._table, self._known.get(name), self._declared.get(folded(name)))
 
     def _refuse_error_cells(self, block: Block, label: str, names: list[str]) -> None:
         for position, row in block.errors.items():
@@ -185,10 +182,9 @@ class WrittenFiles:
     def _explain_text(
         self, file: _File, name: str, declared: ColumnType | None, known: ColumnType | None
     ) -> None:
-        found = choosing.telling_misfit(file.surveys[name], bool(declared or known))
-        if found is None:
+        misfit = file.surveys[name].misfit
+        if misfit is None:
             return
-        noun, misfit = found
         where = f"{file.label}, {misfit.place}: {shown(misfit.value)} in column {name}"
         remedy = "Correct the value or, if it means no value, list it in null_values."
         if declared:
@@ -197,7 +193,7 @@ class WrittenFiles:
             self.warnings.append(f"{where} cannot be read as {known}, as before. {remedy}")
         elif not re.fullmatch(r"[0+]\d+", misfit.value):
             self.warnings.append(
-                f"{where} is not like its other {noun}, so the column is loaded as text. "
+                f"{where} is not like its other {misfit.noun}, so the column is loaded as text. "
                 f"{remedy} Then give the column its type in columns."
             )
 
