@@ -85,7 +85,8 @@ class Difference:
         return f"select {self._target.dialect.names(self._columns)} from {rows}"
 
     def _listed(self, table: str, scope: str, side: str) -> str:
-        return f"{table} where {scope} and {self._hash} in (select _fl_hash from {self._tally} where {side})"
+        hashes = f"select _fl_hash from {self._tally} where {side}"
+        return f"{table} where {scope} and {self._hash} in ({hashes})"
 
     def apply(self, *, keep: bool) -> Changes:
         """Write the difference. With `keep`, rows that are gone stay in the table."""
