@@ -90,7 +90,7 @@ def test_one_file_s_text_keeps_the_others_as_written(save, tmp_path):
     assert read(tmp_path / "*.csv").rows == [("1.50", "1"), ("007", "2026-01-01")]
 
 
-@pytest.mark.parametrize("content", ["", "\ufeff", "\n\n", "a\n"])
+@pytest.mark.parametrize("content", ["", "\ufeff", "\n\n", ",,\n,,\n", "a\n"])
 def test_an_empty_file_has_the_known_columns_and_no_rows(save, content):
     found = read(save(content), known={"a": "date"})
     assert (found.types, found.rows) == ({"a": "date"}, [])

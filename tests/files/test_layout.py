@@ -47,6 +47,7 @@ SAVINGS = {
     "separator ends the data": CLEAN.replace("50\n", "50,\n").replace("25\n", "25,\n"),
     "space after separators": "id, name, due, fee\n1, Muñoz, 2026-01-31, 1234.50\n"
     '2, "Oak, Elm", 2026-02-03, -0.25\n',
+    "underlined names": CLEAN.replace("\n", "\n--,----,---,---\n", 1),
     "spaces around names": CLEAN.replace("id,name", " id ,name "),
 }
 
@@ -110,6 +111,7 @@ def test_unusual_files_lose_nothing(save, content, columns):
         ('a,"b\n1,2\n', "line 1 has a quote"),
         ("1,Ann,2.5\n2,Bo,3.5\n", "header_row: 0"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "line 4 looks like a row of totals"),
+        ("a,b\nx,y\na,b\nu,v\n", "line 3 repeats the header"),
         ("<html><table>", "HTML"),
         ("a,b\n1,2\n".encode("utf-16-le"), "encoding: utf-16-le"),
         (gzip.compress(b"a,b\n1,2\n" * 50)[:-9], "incomplete gzip"),

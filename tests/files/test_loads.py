@@ -242,6 +242,24 @@ def test_parquet_times_keep_their_nanoseconds(dw, parquet):
     assert clock == "00:00:00.000001001"
 
 
+def test_spark_s_older_timestamps_neither_wrap_nor_round(dw, tmp_path):
+    def write(**columns):
+        path = tmp_path / "data.parquet"
+        pyarrow.parquet.write_table(pa.table(columns), path, use_deprecated_int96_timestamps=True)
+
+    far, fine = [datetime(9999, 12, 31)], pa.array([1_001], pa.timestamp("ns"))
+    dw.table(file="data.parquet")
+    write(far=far, fine=fine)
+    with pytest.raises(FreshlineError, match="nanoseconds"):
+        dw.load()
+    write(far=far)
+    dw.load()
+    assert held(dw) == [tuple(far)]
+    write(fine=fine)
+    dw.load()
+    assert held(dw, "fine::text") == [("1970-01-01 00:00:00.000001001",)]
+
+
 def test_parquet_s_other_types(dw, parquet):
     tag = uuid.UUID(int=9)
     record = {"n": D("0.12345678901234567890123"), "tags": ['a"\n', None], "day": date(2026, 1, 2)}

@@ -5,6 +5,7 @@ file is cut here into chunks of whole rows whose quotes have been checked, and A
 chunk as a single block.
 """
 
+import codecs
 import contextlib
 import functools
 import itertools
@@ -87,6 +88,7 @@ class _Reader:
         self._label = label
         self._footer_rows = footer_rows
         self._blank = f" \t\r\n\x1a{dialect.separator}"
+        self._content = re.compile(b"[^%b]" % re.escape(self._blank.encode()))
         edge = re.escape(dialect.separator.encode()) + rb"\r\n"
         opens = rb"(?<![^%b])" % edge
         if dialect.padded:
@@ -160,7 +162,7 @@ class _Reader:
         held = next(chunks)
         for chunk in chunks:
             # A short chunk may be only a part of the footer.
-            if len(chunk.data) < len(held.data) // 8 or not chunk.data.strip(self._blank.encode()):
+            if len(chunk.data) < len(held.data) // 8 or not self._content.search(chunk.data):
                 held = _Chunk(held.data + chunk.data, held.line)
                 if len(held.data) < MAX_ROW_BYTES:
                     continue
@@ -185,11 +187,13 @@ class _Reader:
     def _parse(self, chunk: _Chunk) -> grid.Block:
         dialect = self._dialect
         data = self._padding.sub(rb"\1\2", chunk.data) if dialect.padded else chunk.data
+        if not data or data.startswith(codecs.BOM_UTF8):
+            # Arrow refuses no input at all, and takes a leading U+FEFF for a byte-order mark.
+            data = b"\n" + data
         names = [str(position) for position in range(dialect.width)]
         try:
             table = pyarrow.csv.read_csv(
-                # The line break keeps Arrow from taking a leading U+FEFF for a byte-order mark.
-                pa.py_buffer(b"\n" + data),
+                pa.py_buffer(data),
                 pyarrow.csv.ReadOptions(
                     column_names=names, block_size=len(data) + 2, use_threads=False
                 ),

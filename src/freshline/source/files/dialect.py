@@ -58,7 +58,8 @@ def find_dialect(head: str, table: Table, label: str, expected: frozenset[str]) 
     possible = [named] if named else [s for s in SEPARATORS if s not in absent[1:]]
     tried = [_Trial(head, separator, table.header_row, expected) for separator in possible]
     best = max(tried, key=lambda trial: trial.score)
-    if not best.body:
+    # Rows of bare separators are blank, though another separator would take them for text.
+    if not best.body or not head.strip(" \r\n" + "".join(SEPARATORS)):
         if table.header_row and head.strip():
             raise FreshlineError(
                 f"{label} has nothing on line {table.header_row}.", remedy="Correct header_row."
@@ -74,8 +75,12 @@ def find_dialect(head: str, table: Table, label: str, expected: frozenset[str]) 
     padded = bool(later_names) and all(cell.startswith(" ") for cell in later_names)
     if padded:
         first, *data = _Trial(head, best.separator, first.line, expected, padded=True).body
+    last_line = first.last_line
+    # SQL Server's tools underline the names.
+    if data and all(re.fullmatch(" *--+ *", cell) for cell in data[0].cells):
+        last_line = data.pop(0).last_line
     width = _data_width(first.cells, [record.cells for record in data])
-    return Dialect(best.separator, first.cells[:width], first.line, first.last_line, width, padded)
+    return Dialect(best.separator, first.cells[:width], first.line, last_line, width, padded)
 
 
 class _Trial:

@@ -30,14 +30,15 @@ class _File:
     label: str
     fields: dict[str, pa.Field]
     batch_rows: int
+    int96_unit: str
 
     def read(self, names: list[str]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
         stored = [field.name for field in self.fields.values()]
         # Arrow cannot pick out a name that repeats, or that looks like a path into a struct.
         can_pick = len(set(stored)) == len(stored) and not any("." in name for name in stored)
         picked = [self.fields[name].name for name in names] if can_pick else None
-        with _opened(self.path, self.label) as parquet:
-            for batch in parquet.iter_batches(self.batch_rows, columns=picked):
+        with _opened(self.path, self.label, self.int96_unit) as parquet:
+            for batch in parquet.iter_batches(self.batch_rows, columns=picked, use_threads=False):
                 arrays = dict(zip(names if can_pick else self.fields, batch.columns, strict=True))
                 yield batch.num_rows, {name: arrays[name] for name in names}
 
@@ -56,11 +57,12 @@ class ParquetFiles:
         self.warnings: list[str] = []
 
     def add(self, label: str, path: Path) -> None:
-        with _opened(path, label) as parquet:
+        unit = _int96_unit(path, label)
+        with _opened(path, label, unit) as parquet:
             schema = parquet.schema_arrow
             rows = _batch_rows(parquet)
         fields = dict(zip(self._names.of(schema.names), schema, strict=True))
-        self._files.append(_File(path, label, fields, rows))
+        self._files.append(_File(path, label, fields, rows, unit))
         self.descriptions[label] = "Parquet"
 
     def finish(self) -> None:
@@ -129,15 +131,14 @@ class ParquetFiles:
 
 
 @contextlib.contextmanager
-def _opened(path: Path, label: str) -> Iterator[pyarrow.parquet.ParquetFile]:
+def _opened(path: Path, label: str, int96_unit: str) -> Iterator[pyarrow.parquet.ParquetFile]:
     with reading(path), pa.OSFile(str(path)) as file:
         try:
             yield pyarrow.parquet.ParquetFile(
                 file,
                 buffer_size=1 << 16,
                 pre_buffer=False,
-                # As nanoseconds, Spark's year 9999 would wrap around.
-                coerce_int96_timestamp_unit="us",
+                coerce_int96_timestamp_unit=int96_unit,
                 page_checksum_verification=True,
             )
         except (pa.ArrowException, OSError) as error:
@@ -145,6 +146,30 @@ def _opened(path: Path, label: str) -> Iterator[pyarrow.parquet.ParquetFile]:
                 f"{label} cannot be read as Parquet: {str(error).rstrip('.')}.",
                 remedy="Export or copy it again.",
             ) from error
+
+
+def _int96_unit(path: Path, label: str) -> str:
+    """Spark's older timestamps lose digits as microseconds, and wrap around as nanoseconds."""
+    with _opened(path, label, "us") as coarse, _opened(path, label, "ns") as fine:
+        leaves = (coarse.schema.column(index) for index in range(len(coarse.schema)))
+        old = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
+        names = [name for name in coarse.schema_arrow.names if name in old]
+        if not names:
+            return "us"
+        has_nanoseconds = is_distant = False
+        readings = (parquet.iter_batches(columns=names) for parquet in (coarse, fine))
+        for micro_batch, nano_batch in zip(*readings, strict=True):
+            for pair in zip(micro_batch.columns, nano_batch.columns, strict=True):
+                micro, nano = (values.cast(pa.int64()) for values in pair)
+                is_distant |= bool(pc.greater(pc.abs(micro), 2**63 // 1000 - 1).true_count)
+                # The product wraps around exactly as the nanoseconds do.
+                has_nanoseconds |= bool(pc.not_equal(pc.multiply(micro, 1000), nano).true_count)
+    if has_nanoseconds and is_distant:
+        raise FreshlineError(
+            f"{label} has timestamps with nanoseconds, and some before 1677 or after 2262.",
+            remedy="Export it with timestamps in microseconds.",
+        )
+    return "ns" if has_nanoseconds else "us"
 
 
 def _batch_rows(parquet: pyarrow.parquet.ParquetFile) -> int:

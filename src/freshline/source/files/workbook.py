@@ -18,6 +18,7 @@ from python_calamine import (
     PasswordError,
     SheetTypeEnum,
     SheetVisibleEnum,
+    TablesNotSupported,
 )
 
 from freshline.config.tables import Table
@@ -52,6 +53,11 @@ def read_workbook(
     except PasswordError as error:
         raise FreshlineError(
             f"{label} is protected by a password.", remedy="Save a copy without one."
+        ) from error
+    except TablesNotSupported as error:
+        raise FreshlineError(
+            f"{label} is in a format whose named tables cannot be read.",
+            remedy="Save it as .xlsx, or name a sheet instead.",
         ) from error
     except CalamineError as error:
         raise FreshlineError(

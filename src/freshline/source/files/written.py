@@ -71,6 +71,8 @@ class WrittenFiles:
             for block in blocks:
                 self._deadline.check()
                 self._refuse_error_cells(block, label, names)
+                if self._table.header_row is None and not self._table.table:
+                    _refuse_repeated_header(block, grid.header, label)
                 columns = [self._without_null_values(cells) for cells in block.columns]
                 for survey, cells in zip(surveys.values(), columns, strict=True):
                     survey.add(cells, block.place)
@@ -196,6 +198,22 @@ class WrittenFiles:
                 f"{where} is not like its other {misfit.noun}, so the column is loaded as text. "
                 f"{remedy} Then give the column its type in columns."
             )
+
+
+def _refuse_repeated_header(block: Block, header: list[str], label: str) -> None:
+    named = [(cells, name) for cells, name in zip(block.columns, header, strict=True) if name]
+    if len(named) < 2:
+        return
+    same = pa.scalar(True)
+    for cells, name in named:
+        same = pc.and_(same, pc.equal(cells.text, name))
+        if not same.true_count:
+            return
+    raise FreshlineError(
+        f"{label}, {block.place(pc.index(same, True).as_py())} repeats the header, "
+        "as when files have been joined.",
+        remedy="Remove it, or load the separate files with a glob. If it is data, set header_row.",
+    )
 
 
 def _typed(file: _File, column: Column, cells: dict[str, Cells], rows: int) -> pa.Array:
