@@ -7,13 +7,16 @@ import threading
 import time
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from freshline.cli.options import ConfigOption, JsonOption, config_path, open_project
 from freshline.cli.output import complain, grid, print_json, say, visible
 from freshline.errors import UsageError
+
+if TYPE_CHECKING:
+    from freshline.schedule import Worker
 
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job of the configuration.")]
 Labels = Annotated[
@@ -54,13 +57,19 @@ def worker(
 
     Ctrl-C or SIGTERM lets the runs under way end. A second one hands them back at once.
     """
-    from freshline.schedule import Worker, job_states
+    from freshline.schedule import Worker
+
+    path = config_path(ctx, config)
+    work_until_stopped(Worker(path, labels=labels or (), only_labelled=only_labelled))
+
+
+def work_until_stopped(running: "Worker") -> None:
+    from freshline.schedule import job_states
 
     signals: list[int] = []
     for name in ("SIGINT", "SIGTERM", "SIGBREAK"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda number, _: signals.append(number))
-    running = Worker(config_path(ctx, config), labels=labels or (), only_labelled=only_labelled)
     log = logging.getLogger("freshline.worker")
     with logging_to_console(), running:
         states = job_states(running.live.project).values()

@@ -15,7 +15,7 @@ from filelock import FileLock
 from ruamel.yaml.error import YAMLError
 
 from freshline.config.model import Config
-from freshline.config.reader import parse_config
+from freshline.config.reader import parse_config, read_content
 from freshline.config.splicing import Keys, YamlText
 from freshline.errors import ConfigError, UsageError
 
@@ -92,11 +92,7 @@ class ConfigFile:
 
 
 def open_config_file(path: Path) -> ConfigFile:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
-    return _parsed(path, content)
+    return _parsed(path, read_content(path))
 
 
 @functools.lru_cache(maxsize=2)
@@ -105,7 +101,7 @@ def _parsed(path: Path, content: bytes) -> ConfigFile:
         yaml = YamlText(content.decode())
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    except (YAMLError, RecursionError):
+    except YAMLError:
         yaml = None
     parts = [yaml.values] if yaml else [None]
     if yaml and isinstance(yaml.values, dict):

@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ruamel.yaml import YAML, events
-from ruamel.yaml.error import YAMLError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from freshline.config.reader import MAX_DEPTH
 
 Keys = tuple[str, ...]
 
@@ -88,8 +90,9 @@ def _after_colon(value: Any, column: int, *, tall: bool, literal: bool) -> str:
 class YamlText:
     """Valid YAML whose top level is a mapping. Raises ruamel's `YAMLError` on other text."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, aliases: bool = True) -> None:
         self.text = text
+        self._allows_aliases = aliases
         self._newline = "\r\n" if "\r\n" in text else "\n"
         self._anchors: dict[str, Any] = {}
         stream = iter(YAML(typ="safe", pure=True).parse(text))
@@ -98,10 +101,14 @@ class YamlText:
         self.values: Any = {} if self._root.value is None else self._root.value
         """As written: `${NAME}` is not expanded, and a number such as 007 is text."""
 
-    def _read(self, event: Any, stream: Iterator[Any]) -> _Node:
+    def _read(self, event: Any, stream: Iterator[Any], depth: int = 0) -> _Node:
+        if depth > MAX_DEPTH:
+            raise MarkedYAMLError(problem=f"it is nested more than {MAX_DEPTH} deep")
         node = _Node(event.start_mark.index, event.end_mark.index, None)
         if isinstance(event, events.AliasEvent):
-            node.value = self._anchors.get(event.anchor)
+            if not self._allows_aliases or event.anchor not in self._anchors:
+                raise MarkedYAMLError(problem=f"*{event.anchor} needs quotes around it")
+            node.value = self._anchors[event.anchor]
             return node
         if isinstance(event, events.ScalarEvent):
             node.value = node.key = event.value
@@ -113,7 +120,7 @@ class YamlText:
                 node.value = _WORDS.get(event.value.lower(), event.value)
         else:
             while not isinstance(last := next(stream), events.CollectionEndEvent):
-                node.children.append(self._read(last, stream))
+                node.children.append(self._read(last, stream, depth + 1))
             node.is_block = not event.flow_style
             if isinstance(event, events.MappingStartEvent):
                 node.value = self._mapping(node)

@@ -16,6 +16,7 @@ from freshline.actions import performer
 from freshline.config import Config
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, Held, PassingError, Waiting
+from freshline.faultpoints import fault_point
 from freshline.load import Loader
 from freshline.load.request import LoadHeld, LoadRequest
 from freshline.runs.database import StateError, scrubbed
@@ -265,6 +266,7 @@ class Steps:
                 # Cut off by a successor, a retry would cut the successor off in turn.
                 self._may_go_on(step)
             loaded = self._loader(step.job).load(request)
+        fault_point("before-log")
         with self._mutex:
             if self._records is not None:
                 self._records[name] = loaded.record

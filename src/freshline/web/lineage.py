@@ -1,0 +1,179 @@
+"""What feeds what, from sources through tables to dashboards and mail, laid out in columns."""
+
+import graphlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from freshline.config import Config
+
+WIDTH, HEIGHT = 180, 42
+_COLUMN_GAP, _ROW_GAP, _LANE = 56, 10, 6
+# In a larger picture, tables with the same neighbours are drawn as one.
+_ROOMY = 40
+_SMALLEST_GROUP = 4
+
+Key = tuple[str, str]
+"""The sort of thing, `source`, `step`, `group` or `lane`, and its name."""
+_Needs = dict[Key, list[Key]]
+
+
+@dataclass
+class Box:
+    key: Key
+    column: int
+    members: list[str] = field(default_factory=list)
+    """The tables of a group."""
+    number: int = 0
+    x: int = 0
+    y: float = 0
+
+    @property
+    def height(self) -> int:
+        return _LANE if self.key[0] == "lane" else HEIGHT
+
+    @property
+    def middle(self) -> float:
+        return round(self.y + self.height / 2, 1)
+
+
+@dataclass(frozen=True)
+class Line:
+    start: int
+    end: int
+    path: str
+
+
+@dataclass(frozen=True)
+class Picture:
+    boxes: list[Box]
+    lines: list[Line]
+    width: int
+    height: float
+
+
+def feeds(config: Config) -> dict[str, list[str]]:
+    """The steps that directly need each step."""
+    fed: dict[str, list[str]] = {name: [] for name in config.needs}
+    for name, needs in config.needs.items():
+        for need in needs:
+            fed[need].append(name)
+    return fed
+
+
+def reached(links: Mapping[str, Iterable[str]], start: str) -> list[str]:
+    """All that `links` lead to from a step; nearest first."""
+    found = [start]
+    seen = {start}
+    for step in found:
+        new = [other for other in links[step] if other not in seen]
+        seen.update(new)
+        found += new
+    return found[1:]
+
+
+def draw(config: Config, around: str | None, apart: Collection[str]) -> Picture:
+    """Everything, or all that one step needs and feeds. Steps in `apart` are never grouped."""
+    shown = set(config.needs)
+    if around:
+        shown = {around, *reached(config.needs, around), *reached(feeds(config), around)}
+    needs: _Needs = {}
+    for name in filter(shown.__contains__, config.needs):
+        own = [("step", need) for need in config.needs[name] if need in shown]
+        table = config.tables.get(name)
+        if table and not table.is_derived:
+            own.insert(0, ("source", table.source or ""))
+            needs.setdefault(own[0], [])
+        needs["step", name] = own
+    alike = [name for name in config.tables if name in shown and name not in {around, *apart}]
+    groups = _group(needs, alike) if len(needs) > _ROOMY else {}
+    boxes: dict[Key, Box] = {}
+    for key in graphlib.TopologicalSorter(needs).static_order():
+        column = max((boxes[need].column + 1 for need in needs[key]), default=key[0] != "source")
+        boxes[key] = Box(key, int(column), groups.get(key, []))
+    return _lay_out({key: boxes[key] for key in needs}, needs)
+
+
+def _group(needs: _Needs, tables: list[str]) -> dict[Key, list[str]]:
+    fed = defaultdict(list)
+    for key, own in needs.items():
+        for need in own:
+            fed[need].append(key)
+    by_neighbours = defaultdict(list)
+    for name in tables:
+        by_neighbours[frozenset(needs["step", name]), frozenset(fed["step", name])].append(name)
+    groups = {("group", n[0]): n for n in by_neighbours.values() if len(n) >= _SMALLEST_GROUP}
+    merged = {("step", name): key for key, names in groups.items() for name in names}
+    before = dict(needs)
+    needs.clear()
+    for key, own in before.items():
+        needs[merged.get(key, key)] = list(dict.fromkeys(merged.get(need, need) for need in own))
+    return groups
+
+
+def _lay_out(boxes: dict[Key, Box], needs: _Needs) -> Picture:
+    # A line that skips a column gets a lane through it, so that it never passes behind a box.
+    lanes: dict[tuple[Key, int], Box] = {}
+    routes = []
+    for key, own in needs.items():
+        for need in own:
+            between = range(boxes[need].column + 1, boxes[key].column)
+            via = [lanes.setdefault((need, c), Box(("lane", ""), c)) for c in between]
+            routes.append([boxes[need], *via, boxes[key]])
+    everything = [*boxes.values(), *lanes.values()]
+    left: dict[int, list[Box]] = defaultdict(list)
+    right: dict[int, list[Box]] = defaultdict(list)
+    by_column: dict[int, list[Box]] = defaultdict(list)
+    for number, box in enumerate(everything):
+        box.number = number
+        by_column[box.column].append(box)
+    for route in routes:
+        for one, other in pairwise(route):
+            right[one.number].append(other)
+            left[other.number].append(one)
+    stacks = [by_column[column] for column in sorted(by_column)]
+    for sweep, neighbours in ((stacks, left), (stacks[::-1], right), (stacks, left)):
+        for stack in sweep:
+            _stack(stack, neighbours)
+    for stack in stacks[:1]:
+        _stack(stack, right)
+    top = min((box.y for box in everything), default=0)
+    for index, stack in enumerate(stacks):
+        for box in stack:
+            box.x, box.y = index * (WIDTH + _COLUMN_GAP), round(box.y - top, 1)
+    lines = [Line(route[0].number, route[-1].number, _path(route)) for route in routes]
+    width = len(stacks) * (WIDTH + _COLUMN_GAP) - _COLUMN_GAP
+    height = max((box.y + box.height for box in everything), default=0)
+    return Picture(list(boxes.values()), lines, width, height)
+
+
+def _stack(stack: list[Box], neighbours: Mapping[int, list[Box]]) -> None:
+    """Put each box as near to the level of its neighbours as the others allow."""
+    wanted = {}
+    for box in stack:
+        near = neighbours[box.number] or [box]
+        wanted[box.number] = sum(other.middle for other in near) / len(near) - box.height / 2
+    stack.sort(key=lambda box: wanted[box.number] + box.height / 2)
+    # Boxes that would overlap form a pile, which sits at the average of their wishes.
+    piles: list[tuple[list[Box], float, float]] = []
+    for box in stack:
+        pile, top, size = [box], wanted[box.number], float(box.height + _ROW_GAP)
+        while piles and piles[-1][1] + piles[-1][2] > top:
+            above, its_top, its_size = piles.pop()
+            top = (its_top * len(above) + (top - its_size) * len(pile)) / (len(above) + len(pile))
+            pile, size = above + pile, its_size + size
+        piles.append((pile, top, size))
+    for pile, top, _ in piles:
+        for box in pile:
+            box.y, top = top, top + box.height + _ROW_GAP
+
+
+def _path(route: list[Box]) -> str:
+    path = f"M{route[0].x + WIDTH} {route[0].middle}"
+    for one, other in pairwise(route):
+        bend = other.x - _COLUMN_GAP // 2
+        path += f"C{bend} {one.middle} {bend} {other.middle} {other.x} {other.middle}"
+        if other is not route[-1]:
+            path += f"h{WIDTH}"
+    return path

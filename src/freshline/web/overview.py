@@ -1,0 +1,225 @@
+"""Is today's data in, and if not, why? The state of each job and step, and the one sentence."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+
+from freshline.config import Config
+from freshline.runs.messages import some_of
+from freshline.runs.project import Project
+from freshline.runs.results import Outcome, RunResult
+from freshline.runs.status import StepStatus
+from freshline.schedule import Calendar, JobState, job_states
+from freshline.web.rendering import link, near_time, run_link, step_link
+from freshline.wording import count, listing
+
+# The worst first, with what is said of one and of several.
+_TROUBLE = {
+    "failed": ("failed", "failed"),
+    "interrupted": ("was interrupted", "were interrupted"),
+    "held": ("is held", "are held"),
+    "overdue": ("is overdue", "are overdue"),
+    "waiting": ("is waiting for its source", "are waiting for their sources"),
+    "blocked": ("has not caught up", "have not caught up"),
+    "behind": ("is behind", "are behind"),
+}
+_CONSEQUENCES = ("blocked", "behind")
+_GOOD = ("updated", "unchanged")
+_NAMES_IN_HEADLINE = 3
+_CLAUSES_IN_HEADLINE = 2
+_RECENT_RUNS = 14
+_RECENT_RUNS_IN_ALL = 600
+
+
+@dataclass(frozen=True)
+class JobRow:
+    name: str
+    timing: JobState
+    recent: list[RunResult]
+    """Newest first."""
+
+    @property
+    def last(self) -> RunResult | None:
+        return self.recent[0] if self.recent else None
+
+    @property
+    def idle(self) -> str:
+        """Why it has no next run."""
+        if not self.timing.enabled:
+            return "disabled"
+        return "paused" if self.timing.paused_at else "" if self.timing.schedule else "when asked"
+
+    @property
+    def state(self) -> str:
+        if self.last and self.last.outcome is Outcome.RUNNING:
+            return "running"
+        return "overdue" if self.timing.overdue else self.last.outcome if self.last else "never"
+
+
+@dataclass(frozen=True)
+class StepRow:
+    name: str
+    status: StepStatus
+    state: str
+    text: str
+    jobs: list[str]
+    next_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Trouble:
+    name: str
+    state: str
+    text: str
+    link: str
+
+
+@dataclass(frozen=True)
+class Headline:
+    state: str
+    sentence: str
+    detail: str = ""
+
+
+def jobs_of_steps(config: Config) -> dict[str, list[str]]:
+    """The jobs that each step is in. A step that is in none is absent."""
+    jobs = defaultdict(list)
+    for job in config.jobs:
+        for step in config.job_steps(job):
+            jobs[step].append(job)
+    return dict(jobs)
+
+
+@dataclass
+class Overview:
+    """Read from the run log alone, so that a busy warehouse holds nothing up."""
+
+    project: Project
+    now: datetime
+    jobs: dict[str, JobRow] = field(init=False)
+    steps: dict[str, StepRow] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.config, store = self.project.config, self.project.store
+        self.status = self.project.status(ask_warehouse=False)
+        limit = max(1, min(_RECENT_RUNS, _RECENT_RUNS_IN_ALL // max(1, len(self.config.jobs))))
+        self.jobs = {
+            name: JobRow(name, timing, store.runs(job=name, limit=limit))
+            for name, timing in job_states(self.project).items()
+        }
+        overdue = (name for name, job in self.jobs.items() if job.state == "overdue")
+        self._due = {name: self._last_due(name) for name in overdue}
+        jobs = jobs_of_steps(self.config)
+        self.steps = {s.name: self._step(s, jobs.get(s.name, [])) for s in self.status.steps}
+
+    def _last_due(self, job: str) -> datetime | None:
+        if not self.jobs[job].timing.next_slot:
+            return None
+        calendar = Calendar.of(self.config, job)
+        slot = calendar.previous(self.now)
+        window = calendar.window(slot) if slot and calendar.schedule.stops_when_done else None
+        return window.opens if window else slot
+
+    def _step(self, status: StepStatus, jobs: list[str]) -> StepRow:
+        state, text = status.outcome or "never", status.message
+        timings = [self.jobs[job].timing for job in jobs]
+        if state in _GOOD and status.behind:
+            state, text = "behind", f"{some_of(status.behind)} changed after it last ran."
+        if state in (*_GOOD, "behind", "never"):
+            for due in map(self._due.get, jobs):
+                if due and not (status.succeeded_at and status.succeeded_at >= due):
+                    state, text = "overdue", f"It was due {near_time(due, self.now)}."
+        next_at = min((timing.next_slot for timing in timings if timing.next_slot), default=None)
+        return StepRow(status.name, status, state, text, jobs, next_at)
+
+    @cached_property
+    def troubles(self) -> list[Trouble]:
+        """The causes, worst first, without what merely follows from them."""
+        running = {name for name, job in self.jobs.items() if job.state == "running"}
+        found = [
+            Trouble(name, step.state, step.text, self._where_to_look(step))
+            for name, step in self.steps.items()
+            if step.state in _TROUBLE and step.state != "overdue"
+            if step.state not in _CONSEQUENCES
+            or not (running.intersection(step.jobs) or self._has_unsettled_need(name))
+        ]
+        troubled = {trouble.name for trouble in found}
+        for name, job in self.jobs.items():
+            run = job.last
+            if job.timing.overdue and job.state == "overdue":
+                page = link("/job", name=name)
+                found.append(Trouble(name, "overdue", job.timing.overdue, page))
+            elif run and run.outcome in (Outcome.FAILED, Outcome.INTERRUPTED):
+                # A run can end before any step has an outcome of its own, as when it is cancelled.
+                steps = [self.steps[step] for step in self.config.job_steps(name)]
+                left_undone = any(not self._done_since(step, run.started_at) for step in steps)
+                if left_undone and troubled.isdisjoint(step.name for step in steps):
+                    found.append(Trouble(name, run.outcome, run.message, run_link(run.id)))
+        return sorted(found, key=lambda trouble: list(_TROUBLE).index(trouble.state))
+
+    def _where_to_look(self, step: StepRow) -> str:
+        run = step.status.run
+        return run_link(run) if run and step.state != "behind" else step_link(step.name)
+
+    def _has_unsettled_need(self, name: str) -> bool:
+        states = (self.steps[need].state for need in self.config.needs[name])
+        return any(state in _TROUBLE or state == "running" for state in states)
+
+    @staticmethod
+    def _done_since(step: StepRow, moment: datetime) -> bool:
+        return bool(step.status.succeeded_at and step.status.succeeded_at >= moment)
+
+    @cached_property
+    def headline(self) -> Headline:
+        steps = list(self.steps.values())
+        if not steps:
+            return Headline("never", "Nothing is set up yet.", "Add a table to freshline.yaml.")
+        midnight = self.now.replace(hour=0, minute=0, second=0, microsecond=0)
+        good = [step for step in steps if step.state in _GOOD]
+        rest = [s for s in steps if s.state not in _GOOD or not self._done_since(s, midnight)]
+        tally = f"{len(good):,} of {count(len(steps), 'step')} {_is(len(good))} up to date."
+        coming = min((step.next_at for step in steps if step.next_at), default=None)
+        next_run = f" The next run is {near_time(coming, self.now)}." if coming else ""
+        if self.troubles:
+            sentence = f"Today’s data is not all in: {self._causes()}."
+            return Headline(self.troubles[0].state, sentence, tally + next_run)
+        running = [name for name, job in self.jobs.items() if job.state == "running"]
+        if running := running or [step.name for step in steps if step.state == "running"]:
+            names = _names(running, "jobs and steps")
+            return Headline("running", f"{names} {_is(len(running))} running now.", tally)
+        if not rest:
+            return Headline("updated", "Today’s data is in.", tally + next_run)
+        if not good:
+            return Headline("never", "Nothing has run yet.", next_run.strip())
+        if len(rest) == len(steps):
+            last = max(step.status.succeeded_at or midnight for step in good)
+            detail = f"The last load, {near_time(last, self.now)}, went well.{next_run}"
+            return Headline("pending", "Nothing has been loaded today.", detail)
+        detail = f"{some_of([step.name for step in rest])} did not run today.{next_run}"
+        nexts = [step.next_at.astimezone(self.now.tzinfo) for step in rest if step.next_at]
+        if any(at.date() == self.now.date() for at in nexts):
+            return Headline("pending", "All is well so far, with more to come today.", detail)
+        return Headline("updated", "All that was due today is in.", detail)
+
+    def _causes(self) -> str:
+        names = defaultdict(list)
+        for trouble in self.troubles:
+            names[trouble.state].append(trouble.name)
+        groups = list(names.items())
+        clauses = [
+            f"{_names(group, 'jobs' if state == 'overdue' else 'steps')} "
+            f"{_TROUBLE[state][len(group) > 1]}"
+            for state, group in groups[:_CLAUSES_IN_HEADLINE]
+        ]
+        if others := sum(len(group) for _, group in groups[_CLAUSES_IN_HEADLINE:]):
+            clauses.append(f"{others:,} more need{'s' * (others == 1)} a look")
+        return listing(clauses)
+
+
+def _names(names: list[str], plural: str) -> str:
+    return listing(names) if len(names) <= _NAMES_IN_HEADLINE else f"{len(names):,} {plural}"
+
+
+def _is(number: int) -> str:
+    return "is" if number == 1 else "are"

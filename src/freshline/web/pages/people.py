@@ -1,0 +1,74 @@
+"""Accounts, API tokens, and who did what."""
+
+from datetime import datetime
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+
+from freshline.errors import UsageError
+from freshline.web.access import Admin, Before, Page, go_to
+from freshline.web.accounts import Role
+from freshline.web.downloads import csv_download
+
+router = APIRouter()
+
+_AUDIT_ROWS = 50
+_AUDIT_ROWS_IN_CSV = 100_000
+
+
+def _show(page: Page, status: int, before: datetime | None = None, **values: Any) -> Response:
+    accounts = page.site.accounts
+    audit = accounts.audit(before=before, limit=_AUDIT_ROWS + 1)
+    return page.render(
+        "people.html",
+        status,
+        users=accounts.users(),
+        tokens=accounts.tokens(),
+        roles=list(Role),
+        audit=audit[:_AUDIT_ROWS],
+        has_more=len(audit) > _AUDIT_ROWS,
+        **{"token": None, **values},
+    )
+
+
+def _role(page: Page) -> Role:
+    try:
+        return Role(page.text("role"))
+    except ValueError:
+        raise UsageError(f"A role is one of {', '.join(Role)}.") from None
+
+
+@router.get("/people")
+def people(page: Admin, before: Before = None) -> Response:
+    return _show(page, 200, before)
+
+
+@router.get("/people/audit.csv")
+def audit_csv(page: Admin) -> Response:
+    rows = page.site.accounts.audit(limit=_AUDIT_ROWS_IN_CSV)
+    return csv_download(
+        "audit", ["time", "who", "address", "what", "run"], (row.values() for row in rows)
+    )
+
+
+@router.post("/people")
+def change(page: Admin) -> Response:
+    accounts, name = page.site.accounts, page.text("name")
+    try:
+        match page.text("do"):
+            case "add":
+                accounts.add(name, page.text("password"), _role(page), page.user)
+            case "role":
+                accounts.set_role(name, _role(page), page.user)
+            case "remove":
+                accounts.remove(name, page.user)
+            case "token":
+                return _show(page, 200, token=accounts.add_token(name, _role(page), page.user))
+            case "revoke":
+                accounts.revoke_token(name, page.user)
+            case _:
+                raise UsageError("The form does not say what to do.")
+    except UsageError as error:
+        return _show(page, 400, error=error)
+    return go_to("/people?done=saved")

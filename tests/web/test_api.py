@@ -1,0 +1,74 @@
+"""The JSON API and the metrics. test_serve.py follows a run through a real worker."""
+
+import jsonschema
+import pytest
+
+from freshline.schedule import queued_runs
+
+
+def test_a_job_is_queued_followed_and_described_by_the_schema(shop):
+    program = shop.program()
+    queued = program.post("/api/jobs/morning/run", json={"full": True})
+    assert queued.status_code == 202
+    assert (queued.json()["outcome"], queued.json()["finished"]) == ("pending", False)
+    [waiting] = queued_runs(shop.project)
+    result = shop.project.prepare(waiting.request).execute()
+    assert (result.triggered_by, result.user_name) == ("api", "token operator")
+    assert result.options == ["--full"]
+    run = program.get(queued.headers["location"]).json()
+    assert run["finished"] and run["steps"] == result.summary()["steps"]
+    assert [listed["run"] for listed in program.get("/api/runs?job=morning").json()] == [result.id]
+    assert program.get("/api/status").json()["ok"]
+    described = program.get("/api/openapi.json").json()
+    for path in ("/api/status", "/api/runs", "/api/runs/{run}", "/api/runs/{run}/log"):
+        operation = described["paths"][path]["get"]
+        assert operation["security"] == [{"HTTPBearer": []}]
+        schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
+        answer = program.get(path.format(run=result.id)).json()
+        jsonschema.validate(answer, schema | {"components": described["components"]})
+
+
+def test_a_run_is_cancelled(shop):
+    program = shop.program()
+    address = program.post("/api/runs", json={"names": ["sales"]}).headers["location"]
+    run = program.post(f"{address}/cancel").json()
+    assert (run["outcome"], run["finished"]) == ("failed", True)
+    assert shop.audit()[0] == ("token operator", f"Cancelled the run {run['run']}.")
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "cause"),
+    [
+        ("/api/jobs/sales/run", b"", 404, "There is no job 'sales'."),
+        ("/api/runs", b'{"names": ["sale"]}', 400, "Did you mean 'sales'?"),
+        ("/api/runs", b'{"names": []}', 422, "names"),
+        ("/api/runs", b'{"names": ["sales"], "ful": true}', 422, "ful"),
+        ("/api/runs", b"{", 422, "JSON"),
+        ("/api/runs", b"[" * 100_000, 400, "parsing"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_request_queues_nothing(shop, path, body, status, cause):
+    response = shop.program().post(path, content=body, headers={"Content-Type": "application/json"})
+    assert response.status_code == status
+    assert cause in response.json()["error"]
+    assert not shop.project.history()
+
+
+def test_metrics(shop):
+    shop.project.run("morning")
+    shop.change("delete from sales")
+    shop.project.run("morning")
+    assert {
+        "freshline_troubles 1",
+        'freshline_step_state{step="sales",kind="table",state="held"} 1',
+        'freshline_table_rows{step="sales",kind="table"} 100',
+        'freshline_job_state{job_name="morning",state="held"} 1',
+        "freshline_workers 0",
+        "freshline_config_valid 1",
+    } <= set(shop.program("viewer").get("/metrics").text.splitlines())
+
+
+def test_health_fails_without_a_worker(shop):
+    response = shop.nobody().get("/healthz")
+    assert (response.status_code, response.json()) == (503, {"ok": False})
