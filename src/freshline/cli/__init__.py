@@ -1,5 +1,7 @@
 """The command line. Each command is a function whose module is imported only when it is used."""
 
+import atexit
+import gc
 import importlib
 import sys
 from typing import Annotated, Any
@@ -85,6 +87,9 @@ def _before_any_command(
 
 
 def main() -> None:
+    # A fifth of a small run went into collecting garbage among modules, as they load and at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     prepare_streams()
     try:
         # On Windows, expanding arguments would turn the * of a query into file names.
