@@ -72,6 +72,8 @@ def test_the_notes_say_how_a_file_is_read(save):
     [
         ("a;b\n1,5;2,25\n", {"a": [Decimal("1.5")], "b": [Decimal("2.25")]}),
         ("name\nx;y\nz\n", {"name": ["x;y", "z"]}),
+        ("name\nx\ny\nu;v\n", {"name": ["x", "y", "u;v"]}),
+        ('a,b\n""\n1,2\n', {"a": [1], "b": [2]}),
         ("fee\n1,5\n2,25\n", {"fee": [Decimal("1.5"), Decimal("2.25")]}),
         ("who\nDoe, Jo\nRoe, Al\n", {"who": ["Doe, Jo", "Roe, Al"]}),
         ("Staff\nwho,city\nJo,Oslo\n", {"who": ["Jo"], "city": ["Oslo"]}),

@@ -76,6 +76,24 @@ def test_the_data_is_found_below_a_title_and_away_from_the_corner(book):
     assert read(book(rows), header_row=4, footer_rows=1).rows == [(1, 2.5), (2, 4)]
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["who", "fee"], ["Ann", 1], ["Bo", 2], ["Cy", 3]],
+        [["id", "fee"], [1, 1], [2, 2], [3, 3]],
+        [["who", "city", "team"], ["Ann", "Oslo", "x"], ["Bo", "Rome", "y"], ["Cy", "Bonn", "z"]],
+    ],
+)
+def test_remarks_beside_the_data_do_not_make_the_rows_above_them_titles(book, rows):
+    found = read(book([["Fees"], *rows[:-1], [*rows[-1], None, "check", "with", "the", "branch"]]))
+    assert [list(row[: len(rows[0])]) for row in found.rows] == rows[1:]
+
+
+def test_a_remark_beside_a_single_column_is_not_its_header(book):
+    found = read(book([["who"], ["Ann"], ["Bo", "left"], ["Cy"]]))
+    assert found.columns == {"who": ["Ann", "Bo", "Cy"], "column_2": [None, "left", None]}
+
+
 def test_totals_are_not_loaded_as_data(book):
     assert "row 4 looks like a row of totals" in refusal(book([*FEES, ["Total", 6.5]]))
 

@@ -224,7 +224,7 @@ class _Reader:
         return grid.Block([grid.Cells(column) for column in named], place)
 
     def _skip_if_blank(self, row: pyarrow.csv.InvalidRow) -> str:
-        return "error" if row.text.strip(self._blank) else "skip"
+        return "error" if row.text.replace('""', "").strip(self._blank) else "skip"
 
     def _records(self, chunk: _Chunk) -> Iterator[Record]:
         """The rows that are not blank, parsed slowly for the sake of their line numbers."""

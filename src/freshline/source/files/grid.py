@@ -87,19 +87,42 @@ def find_header(rows: Sequence[Row], expected: frozenset[str]) -> int | None:
             return index
     widest = max(counts)
     for index in used:
-        above = [earlier for earlier in used if earlier < index]
-        is_title = _is_title(rows[index], widest)
-        set_apart = counts[index] < widest and _header_follows_gap(rows, counts, index)
-        if not (is_title or set_apart):
-            below_title = bool(above) and above[-1] == index - 1
-            return index - 1 if below_title and _is_first_data(rows, index) else index
+        if counts[index] < widest and _header_follows_gap(rows, counts, index):
+            continue
+        has_like_below = _shape(rows[index]) in map(_shape, rows[index + 1 : index + 2])
+        if _is_title(rows[index], widest) and not (counts[index] > 2 and has_like_below):
+            continue
+        if (top := _top_of_list(rows, counts, index)) is not None:
+            return top
+        if index and counts[index - 1] and _is_data(rows, index):
+            # What seemed to be titles is the table, which has stray cells beside it further down.
+            index -= 1
+            while index and counts[index - 1] > 1 and _has_value(rows[index]):
+                index -= 1
+        return index
     return used[0]
 
 
-def _is_first_data(rows: Sequence[Row], index: int) -> bool:
-    """Whether the supposed title just above this row is the header, short of some names."""
+def _top_of_list(rows: Sequence[Row], counts: list[int], index: int) -> int | None:
+    """Where a single column starts, if this row is only a part of it with something beside it."""
+    top = index
+    while top and _shape(rows[top - 1]) == _shape(rows[index])[:1]:
+        top -= 1
+    below = [count for count in counts[index + 1 :] if count]
+    wide = sum(count > 1 for count in below)
+    is_list = counts[index] == 2 and (wide < index - top or wide * 2 < len(below))
+    return top if top < index and is_list else None
+
+
+def _shape(row: Row) -> list[int]:
+    return [position for position, cell in enumerate(row) if cell.strip()]
+
+
+def _is_data(rows: Sequence[Row], index: int) -> bool:
+    """Whether the supposed title just above this row belongs to the table as well."""
     row, title = rows[index], filled(rows[index - 1])
-    if looks_like_data(row):
+    below_values = zip(row, rows[index - 1], strict=False)
+    if looks_like_data(row) or any(_has_value([a]) and _has_value([b]) for a, b in below_values):
         return True
     if title[0].startswith("#") or title[0].endswith(":") or _has_value(title):
         return False
