@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import getpass
 import json
 import locale
 import os
@@ -14,7 +13,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from freshline.actions import Performer
 from freshline.actions.identity import Identity
@@ -102,18 +101,15 @@ class Command(Performer):
             "FRESHLINE_CHANGED_TABLES": json.dumps(sorted(context.changed_tables)),
         }
         identity = Identity.of(context.job.run_as if context.job else None)
-        user = context.job.run_as if context.job else None
-        identity, login = _identity(user) if user else ({}, {})
         try:
             return subprocess.Popen(
                 arguments,
                 cwd=self._folder,
-                env={**identity.environment, **login, **variables, **context.action.env},
+                env={**identity.environment, **variables, **context.action.env},
                 stdin=subprocess.DEVNULL,
                 stdout=sink,
                 stderr=sink,
                 start_new_session=True,
-                **identity,
                 **identity.switch,
             )
         except (OSError, ValueError) as error:
@@ -148,31 +144,6 @@ def launch(
     )
     shell = os.environ.get("COMSPEC", "cmd.exe")
     return f'"{shell}" /d /v:off /s /c "{" ".join(words)}"', variables
-
-
-def _identity(user: str) -> tuple[dict[str, Any], dict[str, str]]:
-    """The arguments of `Popen`, and the variables, that make a command run as `user`."""
-    refusal = FreshlineError(
-        f"This process is not {user}, and may not run a command as that user.",
-        remedy=f"Start freshline as {user}, or remove the job's run_as.",
-    )
-    if sys.platform == "win32":
-        if user.rpartition("\\")[2].partition("@")[0].casefold() != getpass.getuser().casefold():
-            raise refusal
-        return {}, {}
-    import pwd
-
-    try:
-        account = pwd.getpwnam(user)
-    except KeyError:
-        raise FreshlineError(f"run_as names {user}, who is no user of this machine.") from None
-    if account.pw_uid == os.geteuid():
-        return {}, {}
-    if os.geteuid() != 0:
-        raise refusal
-    groups = os.getgrouplist(user, account.pw_gid)
-    identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
-    return identity, {"HOME": account.pw_dir, "USER": user, "LOGNAME": user}
 
 
 def _has_ended(process: subprocess.Popen[bytes], seconds: float) -> bool:
