@@ -124,6 +124,10 @@ def test_a_morning_in_the_browser(server, page):
     page.evaluate("htmx.trigger('main', 'refresh')")
     expect(page.locator("main.htmx-request")).to_have_count(0)
     expect(page.locator("#rows tbody tr")).to_have_count(5)
+    change_shop(folder, "insert into sales values (6, 'new')")
+    freshline(folder, "run", "sales")
+    page.evaluate("htmx.trigger('main', 'refresh')")
+    expect(page.locator("#rows tbody tr")).to_have_count(6)
 
     (folder / "go").unlink()
     page.goto(f"{url}/job?name=morning")

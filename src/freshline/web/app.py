@@ -23,6 +23,8 @@ from freshline.web.rendering import STATIC, link
 from freshline.web.site import Site
 
 PAGES = (today, runs, steps, management, editor, people, signing_in)
+# Python would ask the Windows registry, which often calls a script plain text.
+_MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _HEADINGS = {403: "That is not allowed", 404: "That is not here", 409: "That has changed"}
 
 
@@ -31,6 +33,8 @@ class _Assets(StaticFiles):
         response = await super().get_response(path, scope)
         # The pages link to each file with a digest of its content.
         response.headers["Cache-Control"] = "max-age=604800"
+        if media_type := _MEDIA_TYPES.get(path.rpartition(".")[2]):
+            response.headers["Content-Type"] = media_type
         return response
 
 

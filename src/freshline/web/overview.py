@@ -179,6 +179,8 @@ class Overview:
         good = [step for step in steps if step.state in _GOOD]
         rest = [s for s in steps if s.state not in _GOOD or not self._done_since(s, midnight)]
         tally = f"{len(good):,} of {count(len(steps), 'step')} {_is(len(good))} up to date."
+        if 1 < len(good) == len(steps):
+            tally = f"All {len(steps):,} steps are up to date."
         coming = min((step.next_at for step in steps if step.next_at), default=None)
         next_run = f" The next run is {near_time(coming, self.now)}." if coming else ""
         if self.troubles:

@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from freshline import wording
 from freshline.runs.results import KeptExport, RunResult
+from freshline.secrets import redact
 from freshline.web.fields import ACTION_KINDS
 from freshline.web.states import LOOKS
 
@@ -62,9 +63,8 @@ def _asset(name: str) -> str:
 
 @functools.cache
 def _icon(name: str) -> Markup:
-    return Markup('<svg class="icon {0}" aria-hidden="true"><use href="#i-{0}"/></svg>').format(
-        name
-    )
+    svg = Markup('<svg class="icon i-{0}" aria-hidden="true"><use href="#i-{0}"/></svg>')
+    return svg.format(name)
 
 
 @functools.cache
@@ -118,6 +118,7 @@ templates.filters |= {
     "near": near_time,
     "number": lambda number: "" if number is None else f"{number:,}",
     "percent": _percent,
+    "redacted": redact,
     "seconds": _seconds,
     "size": wording.size,
     "starter": _starter,

@@ -20,6 +20,8 @@ router = APIRouter()
 
 _RUNS_A_PAGE = 50
 _LINES_A_PAGE = 300
+# A browser takes a while over the page of a large run, so that is fetched less often.
+_STEPS_A_SECOND = 150
 _CAUSES = (Outcome.FAILED, Outcome.HELD, Outcome.WAITING, Outcome.INTERRUPTED)
 
 
@@ -139,7 +141,7 @@ def run_page(
         has_earlier=len(lines) > _LINES_A_PAGE,
         chosen=step,
         in_trouble=found.outcome in (Outcome.FAILED, Outcome.HELD, Outcome.INTERRUPTED),
-        every=1 if is_live else 0,
+        every=1 + len(found.steps) // _STEPS_A_SECOND if is_live else 0,
     )
 
 
