@@ -6,6 +6,7 @@ in PostgreSQL's ISO spelling. UUID, JSON and interval columns are always strings
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -74,6 +75,8 @@ TIMESTAMPTZ = ColumnType(Kind.TIMESTAMPTZ, scale=6)
 INTERVAL = ColumnType(Kind.INTERVAL)
 UUID = ColumnType(Kind.UUID)
 JSON = ColumnType(Kind.JSON)
+UNDECIDED = ColumnType(Kind.TEXT, native="undecided")
+"""Text for now: nothing declares the column's type, and it has not yet held a value."""
 
 _NAMED = {
     "boolean": BOOLEAN,
@@ -103,6 +106,10 @@ _SYNONYMS = {
     "string": "text",
     "varchar": "text",
 }
+
+
+def decided(types: Mapping[str, ColumnType]) -> dict[str, ColumnType]:
+    return {name: found for name, found in types.items() if found is not UNDECIDED}
 
 
 def decimal(digits: int | None, scale: int | None) -> ColumnType:

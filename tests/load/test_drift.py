@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from freshline.errors import FreshlineError, Held
-from tests.load.rig import only
+from tests.load.rig import counts, only
 
 from_postgres = only(["postgres"])
 
@@ -95,6 +95,21 @@ def test_an_override_converts_exactly_or_names_the_value(rig, source, wanted, go
     with pytest.raises(FreshlineError, match=f"Column v holds '{bad}"):
         rig.load()
     assert rig.ids() == [1, 2]
+
+
+@only(["sqlite"])
+@pytest.mark.parametrize("mode", [{}, {"mode": "append", "cursor": "id"}])
+@pytest.mark.parametrize("origin", ["file", "query"])
+def test_a_column_takes_its_type_from_its_first_values(rig, origin, mode):
+    file = rig.folder / "t.csv"
+    file.write_text("id,v\n1,\n")
+    rig.source.run("create table t(id int, v)", "insert into t values (1, null)")
+    rig.table(**mode, **({"file": "t.csv"} if origin == "file" else {}))
+    rig.load()
+    file.write_text("id,v\n1,\n2,40\n")
+    rig.source.insert("t", [(2, 40)])
+    assert counts(rig.load()) == (1, 0, 0)
+    assert rig.warehouse.column("select v from t order by id") == [None, 40]
 
 
 def test_odd_names_are_kept(rig):

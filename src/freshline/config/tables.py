@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from freshline.columns import ColumnType, parse_type
+from freshline.columns import ColumnType, decimal, parse_type
 from freshline.config.files import FileSettings
 from freshline.config.values import Duration, Misplaced, OneOrMore, Settings
 
@@ -64,7 +64,8 @@ def _checked_rule(text: str) -> str:
 
 
 def _checked_type(text: str) -> str:
-    parse_type(text)
+    if parse_type(text) == decimal(None, None):
+        raise ValueError("Give a decimal its digits, in quotes inside { }: 'decimal(12,2)'.")
     return text
 
 

@@ -9,6 +9,7 @@ from freshline.columns import (
     NUMBERS,
     TEXT,
     TIMESTAMPTZ,
+    UNDECIDED,
     Column,
     ColumnType,
     Kind,
@@ -38,7 +39,7 @@ def wanted_columns(
             return False
         # Where there is a type for nanoseconds, it spans only the years 1678 to 2261.
         if found.kind in MOMENTS and (found.scale or 0) > 6:
-            return True
+            return dialect.storable(found) != found
         return found.kind is not Kind.TEXT and dialect.storable(found).kind is Kind.TEXT
 
     wide = [c for c in source.columns if is_too_wide(c.name) and c.name not in source.overrides]
@@ -131,7 +132,8 @@ def find_drift(
         text_cursor = original == source.cursor and old.kind is Kind.TEXT != new.kind
         # Text that holds a seventh digit of the seconds stays text, though the new rows have none.
         text_cursor &= (original.type.scale or 0) <= 6 or original.type.kind not in MOMENTS
-        if as_asked or text_cursor:
+        first_values = known.get(name) is UNDECIDED and new != old and _is_blank(target, stored)
+        if as_asked or text_cursor or first_values:
             becomes = new
         elif holding := _holding_both(target, stored, new):
             becomes = holding
@@ -142,10 +144,15 @@ def find_drift(
                 f"Column {name} is {old} in the warehouse, but the source now needs {new}."
             )
         if becomes != old:
-            discard = replacing and becomes == new and common_type(old, new) is None
+            unneeded = replacing or first_values
+            discard = unneeded and becomes == new and common_type(old, new) is None
             drift.retyped.append((Column(stored.name, becomes), discard))
             drift.changes.append(f"Changed column {name} from {old} to {becomes}.")
     return drift
+
+
+def _is_blank(target: Target, column: Column) -> bool:
+    return not target.count(f"{target.dialect.quote(column.name)} is not null")
 
 
 def _objections(column: Column, known: ColumnType, dialect: WarehouseDialect) -> list[str]:

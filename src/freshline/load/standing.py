@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 
-from freshline.columns import ColumnType, parse_type
+from freshline.columns import UNDECIDED, ColumnType, parse_type
 from freshline.config import Config
 from freshline.config.files import FileSettings
 from freshline.config.tables import Table
@@ -32,7 +32,7 @@ def definition_digest(table: Table, origin: Origin) -> str:
 
 
 def declared_types(source: Snapshot) -> dict[str, str]:
-    return {column.name: str(column.type) for column in source.columns}
+    return {c.name: "" if c.type is UNDECIDED else str(c.type) for c in source.columns}
 
 
 class Standing:
@@ -56,7 +56,7 @@ class Standing:
     @property
     def known_types(self) -> Mapping[str, ColumnType]:
         columns = self.record.columns if self.record else {}
-        return {name: parse_type(spelled) for name, spelled in columns.items()}
+        return {name: parse_type(text) if text else UNDECIDED for name, text in columns.items()}
 
     def stored_summary(self) -> Summary | None:
         text = self.books.summary(self.feed) if self.record else ""

@@ -35,7 +35,7 @@ class TableRecord(BaseModel):
     inputs: dict[str, str] = Field(default_factory=dict)
     """What was read: the versions of the tables that a derived table needs, or files' digests."""
     columns: dict[str, str] = Field(default_factory=dict)
-    """The source's columns and types."""
+    """The source's columns and types; blank for a type that no value has yet decided."""
     definition: str = ""
     """A digest of the settings that decide which rows are read and how they are matched."""
     origin: str = ""

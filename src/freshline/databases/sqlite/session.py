@@ -11,7 +11,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from freshline.columns import TEXT, Column, ColumnType
+from freshline.columns import TEXT, UNDECIDED, Column, ColumnType
 from freshline.databases.database import Access
 from freshline.databases.session import CatalogueEntry, Relation, Session
 from freshline.databases.sqlite import types
@@ -153,7 +153,7 @@ class SqliteSession(Session):
             for (name, tried), verdict in zip(trying.items(), verdicts, strict=True):
                 if verdict != 0:
                     unknown = verdict is None and declared[name].native == types.NATIVE
-                    settled[name] = preferred.get(name, TEXT) if unknown else tried
+                    settled[name] = preferred.get(name, UNDECIDED) if unknown else tried
                     del options[name]
         return [Column(name, found) for name, found in settled.items()]
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from freshline.columns import Column, ColumnType
+from freshline.columns import Column, ColumnType, decided
 from freshline.config.tables import Table
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, Waiting
@@ -83,7 +83,7 @@ def open_files(
         if parquet:
             from freshline.source.files.parquet import ParquetFiles
 
-            files = typed = ParquetFiles(known, names, deadline)
+            files = typed = ParquetFiles(decided(known), names, deadline)
             for path in parquet:
                 deadline.check()
                 typed.add(label[path], path)

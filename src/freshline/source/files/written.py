@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from freshline.columns import DATE, TEXT, Column, ColumnType, Kind
+from freshline.columns import DATE, TEXT, UNDECIDED, Column, ColumnType, Kind, decided
 from freshline.config.tables import Table
 from freshline.databases.arrow import arrow_type
 from freshline.deadline import Deadline
@@ -46,7 +46,8 @@ class WrittenFiles:
         deadline: Deadline,
     ) -> None:
         self._table = table
-        self._known = known
+        self._known = decided(known)
+        self._loaded_before = known.keys()
         self._declared = {
             folded(name): parsed_as(type_) for name, type_ in table.column_types.items()
         }
@@ -91,7 +92,7 @@ class WrittenFiles:
             name
             for file in self._files
             for name, survey in file.surveys.items()
-            if survey.has_text or name not in file.unnamed or name in self._known
+            if survey.has_text or name not in file.unnamed or name in self._loaded_before
         )
         self.columns = [Column(name, self._settle(name, evidence)) for name in names]
         for file in self._files:
@@ -156,7 +157,7 @@ class WrittenFiles:
             if (rivals := choosing.candidates(survey))
         ]
         if not needs:
-            return declared or known or (DATE if self._names.is_cursor(name) else TEXT)
+            return declared or known or (DATE if self._names.is_cursor(name) else UNDECIDED)
         if not (declared or known or any(need and need.convincing for need in needs)):
             return TEXT
         chosen = [
