@@ -113,7 +113,7 @@ class _Document:
             key = str(key_node.value)
             self._lines[*keys, key] = key_node.start_mark.line + 1
             value = self.convert(value_node, (*keys, key))
-            if key == "<<" and isinstance(value, dict):
+            if str(key_node.tag).endswith(":merge") and isinstance(value, dict):
                 merged |= value
                 continue
             if key in own:
@@ -182,7 +182,7 @@ def _settings_at(model: type[BaseModel], location: Sequence[str | int]) -> list[
     annotation = fields[str(location[0])].annotation
     rest = location[2:] if typing.get_origin(annotation) is dict else location[1:]
     rest = [key for key in rest if isinstance(key, str)]
-    members = list(_models_in(annotation))
+    members = list(models_in(annotation))
     for member in members:
         tag = member.model_fields.get("type")
         if tag and rest and rest[0] in typing.get_args(tag.annotation):
@@ -190,8 +190,8 @@ def _settings_at(model: type[BaseModel], location: Sequence[str | int]) -> list[
     return [key for member in members for key in _settings_at(member, rest)]
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in typing.get_args(annotation):
-        yield from _models_in(argument)
+        yield from models_in(argument)

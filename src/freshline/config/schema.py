@@ -6,7 +6,6 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from freshline.config.model import Config
-from freshline.config.values import as_list
 
 _REFERENCE = {"type": "string", "pattern": r"\$\{.+\}"}
 
@@ -26,7 +25,8 @@ class _ForYaml(GenerateJsonSchema):
         self, schema: core_schema.BeforeValidatorFunctionSchema
     ) -> JsonSchemaValue:
         described = super().function_before_schema(schema)
-        if schema["function"]["function"] is as_list:
+        if described.get("type") == "array":
+            # A list with a validator before it takes one item in its place.
             return {"anyOf": [described.get("items", {}), described]}
         if schema["schema"]["type"] == "model-fields":
             # Such a validator turns a name or a URL into the mapping that it stands for.

@@ -122,4 +122,4 @@ def _step_status(config: Config, name: str, latest: Mapping[str, Latest]) -> Ste
         and known.acted_on.get(need) != latest[need].version
     ]
     shared = {k: v for k, v in vars(known).items() if k in StepStatus.__dataclass_fields__}
-    return StepStatus(**shared | {"name": name, "kind": kind, "behind": behind})
+    return replace(StepStatus(name, **shared), kind=kind, behind=behind)

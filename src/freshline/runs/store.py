@@ -48,9 +48,13 @@ def _without(row: Row, *columns: str) -> Row:
     return {column: value for column, value in row.items() if column not in columns}
 
 
+def _typed(row: Row) -> Row:
+    return {**row, "outcome": Outcome(row["outcome"])}
+
+
 def _run(row: Row) -> RunResult:
     known = {key: value for key, value in row.items() if key in RunResult.__dataclass_fields__}
-    return RunResult(**known | {"outcome": Outcome(row["outcome"])})
+    return RunResult(**_typed(known))
 
 
 def _step(row: Row) -> StepResult:
@@ -154,7 +158,7 @@ class StateStore:
         """The latest outcome of these steps, or of all that ever ran, removed ones included."""
         where = "" if steps is None else f"where step in ({', '.join('?' * len(steps)) or 'null'})"
         rows = self.database.rows(f"select * from freshline_latest {where}", *(steps or ()))
-        return {row["step"]: Latest(**row | {"outcome": Outcome(row["outcome"])}) for row in rows}
+        return {row["step"]: Latest(**_typed(row)) for row in rows}
 
     def lines(self, run: str, *, after: int = 0) -> list[LogLine]:
         sql = "select * from freshline_lines where run = ? and line > ? order by line"
