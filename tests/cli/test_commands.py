@@ -94,8 +94,8 @@ def test_status_answers_while_another_program_holds_the_file(site):
 
 def test_status_shows_an_archives_gap_and_time_left(site):
     site.sql("create table visit as select date('now', '-20 days') as day")
-    visit = "visit: {from: shop.visit, mode: archive, cursor: day, source_keeps: 10d, columns: {day: date}}"
-    project = site.configure([visit])
+    archive = "mode: archive, cursor: day, source_keeps: 10d, columns: {day: date}"
+    project = site.configure([f"visit: {{from: shop.visit, {archive}}}"])
     assert project.run().outcome == "updated"
     site.sql("update visit set day = date('now')")
     project.run()
@@ -132,14 +132,14 @@ def test_a_password_reaches_no_output_and_no_stored_row(site, postgres):
         source.execute(f"create table t as select 1 id; grant select on t to {user}")
     place = url.replace("postgres@", f"{user}:${{ILS_PASSWORD}}@")
     (site.folder / ".env").write_text(f"ILS_PASSWORD='{password}'")
+    login = f"{{user: {user}, password: '${{ILS_PASSWORD}}'}}"
+    locked = url.replace("postgres@", "x:y1@")
     leak = python("import os, sys; sys.exit(os.environ['DSN'] + ' ' + os.environ['RAW'])")
     site.configure(
         ["good: {from: ils.t}", "bad: {from: wrong.t}", "other: {from: locked.t}"],
         [f"leak: {{{leak}, env: {{DSN: '{place}', RAW: '${{ILS_PASSWORD}}'}}}}"],
-        [
-            f"j: {{run: other, credentials: {{locked: {{user: {user}, password: '${{ILS_PASSWORD}}'}}}}}}"
-        ],
-        top=f"sources:\n  ils: {place}\n  wrong: {place}x\n  locked: {url.replace('postgres@', 'x:y1@')}",
+        [f"j: {{run: other, credentials: {{locked: {login}}}}}"],
+        top=f"sources:\n  ils: {place}\n  wrong: {place}x\n  locked: {locked}",
     )
     told = site.cli("run", "-v", status=1) + site.cli("log") + site.cli("plan", status=1)
     steps = {step["name"]: step["outcome"] for step in site.json("status")["steps"]}

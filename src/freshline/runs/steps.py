@@ -15,7 +15,7 @@ import tenacity
 from freshline.actions import performer
 from freshline.config import Config
 from freshline.deadline import Deadline
-from freshline.errors import FreshlineError, Held, PassingError, Waiting
+from freshline.errors import FreshlineError, Held, PassingError, Stopped, Waiting
 from freshline.faultpoints import fault_point
 from freshline.load import Loader
 from freshline.load.request import LoadHeld, LoadRequest
@@ -329,7 +329,8 @@ class Steps:
             )
             remedy = f"If this is intended: {command_line('run', result.name, *again.options)}"
         elif outcome is Outcome.FAILED and not remedy:
-            remedy = f"Once that is put right: {command_line('run', *self._run.names)}"
+            advice = "To go on" if isinstance(error, Stopped) else "Once that is put right"
+            remedy = f"{advice}: {command_line('run', *self._run.names)}"
         effect = consequence(self._config, result.name, (s.name for s in self._run.steps))
         step.end(outcome, f"{fit_for_log(message)[: MAX_TEXT - 1000]}\n{effect}".strip(), remedy)
 
