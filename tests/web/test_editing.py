@@ -130,6 +130,12 @@ def test_the_first_job(before, after):
     assert edit(before, lambda values: values.update(jobs={"j": {"run": ["a"]}})) == after
 
 
+def test_comments_above_the_only_job_outlast_it():
+    kept = "jobs:  # ours\n  # Ask before changing these"
+    text = f"{kept}\n  j:\n    run: [a]\nx: 1\n"
+    assert edit(text, lambda values: values.update(jobs=None)) == f"{kept}\nx: 1\n"
+
+
 def test_anchors_are_kept_and_never_carry_a_change_to_another_job():
     text = "jobs:\n  one: &base\n    run: [a]\n  two:\n    <<: *base\n    full: true\n"
     assert edit(text, job("two", run=["b"])) == text + "    run: [b]\n"

@@ -112,6 +112,7 @@ def test_consent_is_for_one_table_and_its_latest_numbers(shop):
     old, new = (shop.project.run("morning", full=True).id for _ in range(2))
     operator = shop.person("operator")
     assert words(operator.page(f"/runs/{new}").select_one("#causes table")) == "id item 7 null"
+    assert "id=7" not in words(operator.page(f"/runs/{new}").find(id="causes"))
     assert "Accept" not in words(operator.page(f"/runs/{old}"))
     assert "not the latest" in alert(operator.press(f"/runs/{old}/accept", step="sales"))
     for step in ("sales", "branch"):

@@ -120,14 +120,14 @@ def test_a_morning_in_the_browser(server, page):
     expect(heading).to_have_text("morning finished.")
     assert len(list((folder / "outbox").glob("*.eml"))) == 2
     page.goto(f"{url}/step?name=sales")
-    expect(page.locator("#rows tbody tr")).to_have_count(5)
+    expect(page.locator(".rows tbody tr")).to_have_count(5)
     page.evaluate("htmx.trigger('main', 'refresh')")
     expect(page.locator("main.htmx-request")).to_have_count(0)
-    expect(page.locator("#rows tbody tr")).to_have_count(5)
+    expect(page.locator(".rows tbody tr")).to_have_count(5)
     change_shop(folder, "insert into sales values (6, 'new')")
     freshline(folder, "run", "sales")
     page.evaluate("htmx.trigger('main', 'refresh')")
-    expect(page.locator("#rows tbody tr")).to_have_count(6)
+    expect(page.locator(".rows tbody tr")).to_have_count(6)
 
     (folder / "go").unlink()
     page.goto(f"{url}/job?name=morning")

@@ -232,7 +232,10 @@ class _Splice:
             tall = len(keys) == 0
             written = _after_colon(value, column, tall=tall, literal=self._literal)
             head, newline, rest = written.partition("\n")
-            result += f":{head}{self._comment_on_key_line(key, old)}{self.fresh(newline + rest)}"
+            result += f":{head}{self._comment_on_key_line(key, old)}"
+            result += text[self._line_end(key.end) : old.start].rstrip() + self.fresh(
+                newline + rest
+            )
         for name in self._added(node, values, keys):
             entry = _entry(name, values[name], column, tall=len(keys) < 2, literal=self._literal)
             result += self.fresh(("\n" if keys else "\n\n") + " " * column + entry)

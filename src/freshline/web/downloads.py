@@ -50,7 +50,8 @@ def thumbnail(store: StateStore, run: str, step: str, file_name: str) -> bytes |
         picture = Image.open(io.BytesIO(export.content if export else b""), formats=["PNG"])
         if picture.width * picture.height > _MOST_PIXELS:
             return None
-        ImageOps.fit(picture.convert("RGBA"), _THUMBNAIL, centering=(0, 0)).save(small, "PNG")
-    except (OSError, Image.DecompressionBombError):
+        top = picture.crop((0, 0, picture.width, min(picture.height, picture.width // 2 + 1)))
+        ImageOps.pad(top.convert("RGBA"), _THUMBNAIL, color="white").save(small, "PNG")
+    except (OSError, ValueError, Image.DecompressionBombError):
         return None
     return small.getvalue()

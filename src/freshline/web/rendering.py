@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,11 @@ def _percent(share: float | None) -> str:
     return "" if share is None else f"{int(share * 1000) / 10:g}%"
 
 
+def _without_samples(message: str) -> str:
+    """Sample rows are spelled out in a message for the console. A page has a table for them."""
+    return re.sub(r", such as:(\n  .*)+", ".", message)
+
+
 def _kind(kind: str) -> str:
     return ACTION_KINDS[kind].label if kind in ACTION_KINDS else kind.title()
 
@@ -122,4 +128,5 @@ templates.filters |= {
     "seconds": _seconds,
     "size": wording.size,
     "starter": _starter,
+    "without_samples": _without_samples,
 }

@@ -26,6 +26,7 @@ router = APIRouter()
 
 _UNUSED_WHEN = {"cron": ("schedule.every", "schedule.between"), "every": ("schedule.cron",)}
 _PREVIEWED_STARTS = 5
+_UNSAVED = "Nothing was saved."
 
 
 class _Edit:
@@ -89,7 +90,7 @@ class _Edit:
             texts=texts,
             steps=[ALL_TABLES, *config.actions, *config.tables],
             used=jobs_of_steps(config),
-            error=text and redact(text),
+            error=text and redact(text if _UNSAVED in text else f"{text}\n{_UNSAVED}"),
             **values,
         )
 
