@@ -6,6 +6,7 @@ import pytest
 
 from freshline import UsageError
 from tests.runs.site import SALES, noting, outcomes
+from tests.servers import free_port
 
 KPI = f"kpi: {{needs: sales, {noting('kpi')}}}"
 MAIL = f"mail: {{needs: kpi, {noting('mail')}}}"
@@ -31,6 +32,14 @@ def test_force_runs_an_action_and_what_follows_it(site):
 def test_an_action_with_no_needs_always_runs(site):
     project = site.configure(actions=[f"tidy: {{{noting('tidy')}}}"])
     assert [project.run("tidy").outcome for _ in range(2)] == ["updated"] * 2
+
+
+def test_a_warehouse_out_of_reach_fails_the_loads_and_blocks_the_rest(site):
+    top = f"warehouse: postgresql://etl@127.0.0.1:{free_port()}/dw"
+    run = site.configure([SALES, TOTAL], [KPI, MAIL], top=top).run()
+    assert outcomes(run) == {"sales": "failed"} | dict.fromkeys(["total", "kpi", "mail"], "blocked")
+    assert "user etl: Connection refused.\n" in run.step("sales").message
+    assert run.step("mail").message == "Not run, because sales failed."
 
 
 def test_a_held_table_blocks_only_what_needs_it(site):

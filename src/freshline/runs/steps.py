@@ -204,6 +204,9 @@ class Steps:
 
     def _freshness(self, name: str) -> Freshness:
         needs = all_needs(self._config, [name])
+        if any(n in self._finished and self._finished[n].outcome is Outcome.FAILED for n in needs):
+            # That alone blocks the step, and the warehouse may be what is out of reach.
+            return Freshness(self._config, {}, {})
         with self._mutex:
             latest = self._store.latest([name, *needs])
             if not any(need in self._config.tables for need in needs):

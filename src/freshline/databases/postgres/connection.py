@@ -68,6 +68,7 @@ def connect(url: DatabaseUrl, access: Access, deadline: Deadline) -> psycopg.Con
 def _refusal(error: psycopg.Error, url: DatabaseUrl, access: Access) -> FreshlineError:
     text = " ".join(str(error).split("Multiple connection attempts")[0].split())
     cause = text.rpartition("failed: ")[2].removeprefix("FATAL: ").rstrip(".")
+    cause = cause.partition(" Is the server running")[0]
     who = f" as user {url.user}" if url.user else ""
     message = f"Could not connect to {access.label} at {url}{who}: {cause}."
     refused = "FATAL" in text or "password" in text or "certificate" in text
