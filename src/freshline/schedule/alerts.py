@@ -4,7 +4,7 @@ Each trouble has a subject and a state in `freshline_alerts`. It is told when it
 its state changes and when it ends, in the transaction that records this, so once only.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -67,24 +67,53 @@ def _after_run(project: Project, run: RunResult) -> None:
     settings = project.config.jobs.get(job)
     retries = bool(settings and settings.schedule and settings.schedule.stops_when_done)
     troubled = _troubled(run, (Outcome.FAILED, Outcome.HELD, *[Outcome.WAITING] * (not retries)))
-    sql = "select subject from freshline_alerts where job = ?"
-    were_open = {row["subject"] for row in project.store.database.rows(sql, job)}
     name = job or f"The run of {some_of(run.names) or 'every step'}"
-    if [s for s in troubled if _raise(project, job, _STEP + s.name, s.counts_as)]:
-        verb = {Outcome.FAILED: "failed"}.get(run.outcome, f"is {run.outcome}")
+    # Cleared first, so that what was put right by hand and has failed again is news.
+    healed = set(_clear_healed(project, job, run)) - {step.name for step in troubled}
+    # Each bad day is told of: by its window closing or, where there is none, by its first run.
+    day = "" if retries else f" {project.now().date()}"
+    if [s for s in troubled if _raise(project, job, _STEP + s.name, s.counts_as + day)]:
+        verb = "failed" if run.outcome is Outcome.FAILED else f"is {run.outcome}"
         title = f"{name} {verb}: {some_of([step.name for step in troubled])}"
         post(project, Notice("trouble", title, _details(run, troubled), [job], run.id))
-    good = [step.name for step in run.steps if step.outcome.is_good]
-    healed = [s for s in good if _STEP + s in were_open and _clear(project, job, _STEP + s)]
-    parts = [f"Working again: {some_of(healed)}."] if healed else []
-    if _WINDOW in were_open and _is_done(project, job) and _clear(project, job, _WINDOW):
-        parts.append("The day's data is in.")
-    if parts:
-        title = f"{name} has {'' if run.outcome.is_good else 'partly '}recovered"
-        post(project, Notice("recovery", title, [" ".join(parts), run.message], [job], run.id))
+    _tell_of_recovery(project, job, name, healed, run.id)
     _flag_anomalies(project, run)
     if run.outcome.is_good:
         ping(project, job)
+
+
+def _clear_healed(project: Project, job: str, run: RunResult | None = None) -> Iterator[str]:
+    """The troubled steps that have succeeded: in this run, or since then in a manual one."""
+    good = {step.name for step in run.steps if step.outcome.is_good} if run else set()
+    database = project.store.database
+    for row in database.rows("select * from freshline_alerts where job = ?", job):
+        step = row["subject"].removeprefix(_STEP)
+        if step == row["subject"]:
+            continue
+        is_healed = step in good or database.rows(
+            "select 1 from freshline_steps s join freshline_runs r on r.id = s.run "
+            "where s.step = ? and s.started_at > ? and s.outcome in ('updated', 'unchanged') "
+            "and coalesce(r.job, ?) = ? and r.id not in (select run from freshline_requests)",
+            *(step, row["raised_at"], job, job),
+        )
+        if is_healed and _clear(project, job, row["subject"]):
+            yield step
+
+
+def _tell_of_recovery(
+    project: Project, job: str, name: str, healed: Collection[str], run: str | None = None
+) -> None:
+    parts = [f"Working again: {some_of(sorted(healed))}."] if healed else []
+    if job in undone_windows(project) and _is_done(project, job) and _clear(project, job, _WINDOW):
+        parts.append("The day's data is in.")
+    if parts:
+        sql = "select subject from freshline_alerts where job = ? and subject like ?"
+        rows = project.store.database.rows(sql, job, f"{_STEP}%")
+        steps = project.config.job_steps(job) if job in project.config.jobs else []
+        left = [step for step in steps if {"subject": _STEP + step} in rows]
+        parts += [f"Still in trouble: {some_of(left)}."] * bool(left)
+        title = f"{name} has {'partly ' * bool(left)}recovered"
+        post(project, Notice("recovery", title, parts, [job], run))
 
 
 def _troubled(run: RunResult, outcomes: Collection[Outcome]) -> list[StepResult]:
@@ -174,6 +203,19 @@ def config_problem(project: Project, host: str, error: str | None) -> None:
             post(project, Notice("recovery", title, ["It is in use."], list(project.config.jobs)))
 
     project.store.database.transaction(tell)
+
+
+def notice_repairs(project: Project) -> None:
+    """Tell of the jobs that someone has put right with a manual run."""
+
+    def tell(job: str) -> None:
+        _tell_of_recovery(project, job, job, list(_clear_healed(project, job)))
+
+    database = project.store.database
+    busy = requests.busy_jobs(project.store)
+    for row in database.rows("select distinct job from freshline_alerts where job <> ''"):
+        if row["job"] in project.config.jobs and row["job"] not in busy:
+            database.transaction(partial(tell, row["job"]))
 
 
 def watch(project: Project) -> None:

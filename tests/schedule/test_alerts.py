@@ -1,0 +1,232 @@
+import os
+import signal
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from freshline import Outcome, RunRequest, StepResult
+from freshline.config.alerts import Webhook
+from freshline.schedule import anomalies, job_states, pause, queue_run, undelivered
+from freshline.schedule.notices import Notice, payload
+from tests.schedule.rig import eventually, failing_while, noting, waiting_for
+from tests.services.fake_http import FakeServer, Reply
+from tests.services.smtp_server import SmtpServer
+
+HOURLY = {"every": "1h"}
+SALES = {"from": "shop.sales"}
+
+
+@pytest.fixture
+def server():
+    with FakeServer() as server:
+        for method in ("GET", "POST"):
+            server.route(method, ".*", lambda request: Reply(200))
+        yield server
+
+
+def flaky(rig, schedule=HOURLY, **job):
+    (rig.folder / "down").touch()
+    actions = {"kpi": failing_while("down"), "mail": noting("mailed", needs="kpi")}
+    rig.configure(actions=actions, jobs={"j": {"run": list(actions), "schedule": schedule, **job}})
+
+
+def test_a_failure_is_told_once_and_so_is_its_end(rig, any_state):
+    flaky(rig, alert="owner@example.org")
+    for time in ("08:00", "09:00", "10:00"):
+        assert rig.slot("j", time) == "failed"
+    [mail] = rig.new_mails()
+    assert mail["Subject"] == "[freshline] j failed: kpi"
+    assert mail["To"] == "team@example.org, owner@example.org"
+    assert "no luck" in mail.get_content()
+    assert "mail was not run" in mail.get_content()
+    (rig.folder / "down").unlink()
+    for time in ("11:00", "12:00"):
+        rig.slot("j", time)
+    assert rig.new_subjects() == ["j has recovered"]
+
+
+def test_a_failure_that_lasts_is_told_once_each_day(rig):
+    flaky(rig)
+    for day in ("2027-05-03", "2027-05-04", "2027-05-05"):
+        assert [rig.slot("j", time, day) for time in ("08:00", "09:00")] == ["failed"] * 2
+        assert rig.new_subjects() == ["j failed: kpi"]
+
+
+def test_what_was_put_right_by_hand_is_told_again_when_it_fails_again(rig):
+    flaky(rig)
+    rig.slot("j", "08:00")
+    (rig.folder / "down").unlink()
+    rig.project.run("kpi")
+    (rig.folder / "down").touch()
+    rig.slot("j", "09:00")
+    assert rig.new_subjects() == ["j failed: kpi"] * 2
+    (rig.folder / "down").unlink()
+    rig.project.run("j")
+    assert rig.slot("j", "09:30") is None
+    assert rig.new_subjects() == ["j has recovered"]
+
+
+def test_a_hold_names_the_table_and_the_remedy(rig):
+    rig.configure(tables={"sales": SALES}, jobs={"j": {"run": "sales", "schedule": HOURLY}})
+    rig.add("sales")
+    rig.slot("j", "08:00")
+    rig.sql("delete from sales")
+    rig.slot("j", "09:00")
+    [mail] = rig.new_mails()
+    assert mail["Subject"] == "[freshline] j is held: sales"
+    assert "freshline run sales --accept" in mail.get_content()
+
+
+def test_waiting_is_told_only_when_the_window_closes(rig, any_state):
+    sales = SALES | {"ready": {"sql": "select count(*) > 0 from sales"}}
+    schedule = {"every": "1h", "between": "04:00-06:30"}
+    rig.configure(tables={"sales": sales}, jobs={"j": {"run": "sales", "schedule": schedule}})
+    for time in ("04:00", "05:00"):
+        rig.slot("j", time)
+    assert rig.new_subjects() == []
+    for time in ("06:00", "07:00"):
+        rig.slot("j", time)
+    [mail] = rig.new_mails()
+    assert mail["Subject"] == "[freshline] j was not done by 06:30 on 2027-05-03"
+    assert "sales (waiting): The `ready` query gave 0" in mail.get_content()
+    assert "2027-05-03 closed" in job_states(rig.project)["j"].overdue
+    rig.add("sales")
+    rig.slot("j", "04:00", "2027-05-04")
+    assert rig.new_subjects() == ["j has recovered"]
+    assert job_states(rig.project)["j"].overdue is None
+
+
+def test_waiting_is_told_at_once_where_no_window_will_retry(rig):
+    sales = SALES | {"ready": {"sql": "select 0"}}
+    job = {"run": "sales", "schedule": {"cron": "0 6 * * *"}}
+    rig.configure(tables={"sales": sales}, jobs={"j": job})
+    rig.slot("j", "06:00")
+    assert rig.new_subjects() == ["j is waiting: sales"]
+
+
+def test_an_archive_that_nears_its_retention_is_told_of_even_while_paused(rig):
+    sales = SALES | {"mode": "archive", "key": "id", "cursor": "day", "source_keeps": "20d"}
+    job = {"run": "sales", "schedule": {"every": "1d"}}
+    rig.configure(tables={"sales": sales}, jobs={"j": job})
+    rig.add("sales", "2027-05-01")
+    rig.slot("j", "00:00", "2027-05-01")
+    pause(rig.project, "j")
+    told = {}
+    for day in range(2, 26):
+        rig.slot("j", "00:00", f"2027-05-{day:02}")
+        told |= {day: subject for subject in rig.new_subjects()}
+    lose = "The archive sales starts to lose rows"
+    assert told == {11: f"{lose} in 10 days", 19: f"{lose} in 48 h", 21: f"{lose} now"}
+
+
+def test_a_warehouse_that_nears_its_limit_is_told_of_once(rig):
+    warehouse = {"url": "duckdb:///w.duckdb", "size_limit": "1KB"}
+    job = {"run": "sales", "schedule": HOURLY}
+    rig.configure(warehouse=warehouse, tables={"sales": SALES}, jobs={"j": job})
+    for time in ("08:00", "09:00"):
+        rig.slot("j", time)
+    assert rig.new_subjects() == ["The warehouse is nearing its size limit"]
+
+
+def test_a_run_that_no_worker_takes_is_told_of(rig):
+    jobs = {"book": {"run": "note", "worker": "excel"}, "j": {"run": "note", "schedule": HOURLY}}
+    rig.configure(actions={"note": noting("runs")}, jobs=jobs)
+    rig.at("07:30")
+    queue_run(rig.project, RunRequest(["book"]))
+    for time in ("08:00", "09:00"):
+        rig.slot("j", time)
+    [mail] = rig.new_mails()
+    assert "waited 30 min for a worker with the label excel" in mail.get_content()
+
+
+def test_a_task_that_was_killed_is_told_of_and_the_next_slot_runs(rig):
+    job = {"run": "wait", "schedule": HOURLY}
+    rig.configure(actions={"wait": waiting_for("go")}, jobs={"j": job})
+    task = rig.start("task", "j", "--now")
+    eventually(lambda: rig.lines("began"))
+    os.killpg(task.pid, signal.SIGKILL)
+    task.wait()
+    (rig.folder / "go").touch()
+    assert rig.slot("j", "08:00", "2900-01-01") == "updated"
+    assert rig.new_subjects() == ["j failed: wait", "j has recovered"]
+
+
+def test_each_channel_is_retried_by_itself_and_keeps_its_url_secret(rig, server):
+    server.fail("POST", "/T0-hush-hush", Reply(500), times=2)
+    with SmtpServer() as smtp:
+        rig.settings["services"] = {"mail": smtp.service}
+        rig.settings["alerts"] = {"to": "team@example.org", "pages": "https://bi.example.org"}
+        flaky(rig, webhook=f"{server.url}/T0-hush-hush")
+        rig.slot("j", "08:00")
+        [problem] = undelivered(rig.project)
+        assert "'j failed: kpi' has not gone out" in problem
+        for time in ("08:02", "08:03", "08:05", "08:30"):
+            rig.slot("j", time)
+        assert [delivery.recipients for delivery in smtp.deliveries] == [["team@example.org"]]
+    assert [request.reply.status for request in server.requests] == [500, 500, 200]
+    body = server.requests[-1].json
+    assert (body["level"], body["jobs"]) == ("trouble", ["j"])
+    assert body["text"].endswith(f"https://bi.example.org/runs/{body['run']}")
+    assert undelivered(rig.project) == []
+    stored = b"".join(path.read_bytes() for path in rig.folder.glob(".freshline/state.db*[bl]"))
+    assert b"no luck" in stored
+    assert b"hush" not in stored
+
+
+def test_heartbeats(rig, server):
+    rig.settings["alerts"] = {"heartbeat": f"{server.url}/all"}
+    flaky(rig, {"every": "1h", "between": "08:00-12:00"}, heartbeat=f"{server.url}/job")
+    rig.slot("j", "08:00")
+    assert [request.path for request in server.requests] == ["/all"]
+    (rig.folder / "down").unlink()
+    assert [rig.slot("j", time) for time in ("09:00", "10:00")] == ["updated", None]
+    assert len(server.seen("GET", "/job")) == 2
+
+
+def test_data_cannot_mention_or_link_in_a_chat():
+    notice = Notice("trouble", "j failed", ["<!channel> [x](https://example.org) " * 99], ["j"])
+    slack = payload(Webhook(url="https://hooks.slack.com/services/x").style, notice)
+    assert "&lt;!channel&gt;" in slack["text"]
+    assert len(slack["text"]) < 2000
+    teams = payload(Webhook(url="https://a.logic.azure.com/x?sig=y").style, notice)
+    blocks = teams["attachments"][0]["content"]["body"]
+    assert [block["inlines"][0]["type"] for block in blocks] == ["TextRun"] * 2
+
+
+def loads(**series):
+    [(measure, values)] = series.items()
+    start = datetime(2027, 1, 1, tzinfo=UTC)
+    return [
+        StepResult(
+            str(n), "t", 0, "table", Outcome.UPDATED, None, start + timedelta(n), **{measure: value}
+        )
+        for n, value in enumerate(values)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("history", "flagged"),
+    [
+        (loads(rows_added=[10**6, *[5000, 5200, 4900, 5100, 5300, 300, 250] * 6]), []),
+        (loads(rows_added=[10**6, *[5000] * 12, 40, 5000, 20_000]), [40, 20_000]),
+        (loads(rows_added=[3] * 12 + [60]), []),
+        (loads(rows_added=[5000] * 5 + [10**6]), []),
+        (loads(rows_total=[*range(1000, 40_000, 1000), 80_000]), [80_000]),
+        (loads(seconds=[2] * 12 + [30, 600]), [600]),
+    ],
+    ids=["weekends", "dip and spike", "tiny", "young", "doubled", "slow"],
+)
+def test_anomalies(history, flagged):
+    assert [anomaly.value for anomaly in anomalies(reversed(history))] == flagged
+
+
+def test_an_unusual_load_is_flagged_in_the_log_and_told(rig):
+    rig.configure(tables={"sales": SALES}, jobs={"j": {"run": "sales", "schedule": HOURLY}})
+    for hour in range(10):
+        rig.add("sales")
+        rig.slot("j", f"{hour:02}:00")
+    rig.sql("insert into sales (day) select a.day from sales a, sales b, sales c")
+    rig.slot("j", "10:00")
+    assert rig.new_subjects() == ["Unusual load: sales"]
+    warnings = rig.project.log()[0].step("sales").warnings
+    assert "The table has 1,010 rows; it usually has 2 rows to 9 rows." in warnings
