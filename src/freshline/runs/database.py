@@ -19,6 +19,7 @@ Row = dict[str, Any]
 Statement = tuple[str, list[Any]]
 
 OUTAGE_SECONDS = 60.0
+_RETAKE_TRIES = 10
 JSON_COLUMNS = {
     *("names", "options", "warnings", "schema_changes", "acted_on", "gaps"),
     *("sample_columns", "sample_rows", "value", "labels"),
@@ -210,7 +211,15 @@ class Database:
             raise
         if not self._backend.url.is_file:
             still_ours = self._held - self.lost_locks
-            self.lost_locks |= {name for name in still_ours if not self._backend.try_lock(name)}
+            self.lost_locks |= {name for name in still_ours if not self._retake(name)}
+
+    def _retake(self, name: str) -> bool:
+        # Another process may have it for a moment, just to see whether we are alive.
+        for _ in range(_RETAKE_TRIES):
+            if self._backend.try_lock(name):
+                return True
+            time.sleep(0.05)
+        return False
 
     def _format(self) -> int:
         execute = self._backend.execute

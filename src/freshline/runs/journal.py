@@ -9,12 +9,13 @@ from datetime import datetime
 from typing import Any
 
 from freshline.errors import Stopped
-from freshline.runs.database import StateError, Statement, upsert
-from freshline.runs.results import RunResult, StepResult
+from freshline.runs.database import StateError, Statement, update, upsert
+from freshline.runs.results import Outcome, RunResult, StepResult
 from freshline.runs.store import StateStore, run_lock, save_latest, save_run, save_step
 
 _POLL_SECONDS = 0.5
 _UNFINISHED = "('pending', 'running', 'interrupted')"
+_ALIVE = {"outcome": Outcome.RUNNING, "message": ""}
 _DISPLACED = "Another process took this run over."
 
 
@@ -125,9 +126,13 @@ class Journal:
 
     def _read_claim(self) -> str | None:
         """Notice a takeover, and return the reason for cancelling if there is one."""
-        sql = "select claim, cancel_reason from freshline_runs where id = ?"
+        sql = "select claim, outcome, cancel_reason from freshline_runs where id = ?"
         rows = self._database.rows(sql, self._run.id)
         self._displaced |= bool(rows) and rows[0]["claim"] != self._claim
+        if rows and rows[0]["outcome"] == Outcome.INTERRUPTED and not self._closing:
+            # A restart of the database freed the run's lock, so it was taken for dead.
+            revive = update("freshline_runs", _ALIVE, "id = ?", self._run.id)
+            self.add(revive, *(save_step(s) for s in self._run.steps if not s.outcome.is_final))
         return rows[0]["cancel_reason"] if rows else None
 
     def _keep_writing(self) -> None:

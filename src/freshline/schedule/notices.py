@@ -106,7 +106,7 @@ def deliver(project: Project) -> None:
             continue
         try:
             _send(project.config, row)
-        except (FreshlineError, OSError) as error:
+        except Exception as error:
             cause = redact(" ".join(str(error).split()))
             log.error("'%s' could not be delivered. %s", row["value"]["title"], cause)
             # A late heartbeat would tell the monitor something that may no longer be true.

@@ -89,6 +89,7 @@ def _wait_for_manual_run(project: Project, job: str) -> None:
 def housekeeping(project: Project) -> None:
     """What is done about once a minute by a worker, and at each start of a task."""
     _close_abandoned(project)
+    alerts.notice_repairs(project)
     alerts.watch(project)
     notices.ping(project)
     old = project.now() - project.config.keep_log

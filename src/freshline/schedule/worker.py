@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Self
 from freshline.config import FILE_NAME
 from freshline.errors import FreshlineError, UsageError
 from freshline.runs.database import StateError, update
+from freshline.runs.store import run_lock
 from freshline.schedule import alerts, notices, requests
 from freshline.schedule.live import Edition, LiveConfig
 from freshline.schedule.roster import Membership, workers
@@ -282,6 +283,10 @@ class Worker:
         roster = store.database.rows("select id, state from freshline_workers")
         alive = {row["id"] for row in roster if row["state"] in ("working", "draining")}
         if lost := {worker for worker in active.values() if worker and worker not in alive}:
+            # Runs that wait for a frozen one's locks could leave no room for its successor.
+            for request in queued:
+                if request.worker in lost:
+                    store.database.evict(run_lock(request.run))
             queue.take_back_from(lost)
             queue.wake()
         for request in queued:

@@ -74,8 +74,7 @@ def _add_triggers(triggers: Element, task: Task) -> None:
                 trigger,
                 "Repetition",
                 Interval=f"PT{series.step}M",
-                # A little longer than to the last start, so that this is sure to count.
-                Duration=f"PT{series[-1] - series.start}M30S",
+                Duration=f"PT{series[-1] - series.start}M",
                 StopAtDurationEnd="false",
             )
         if len(when.weekdays) == len(WEEKDAYS):

@@ -1,0 +1,17 @@
+import pytest
+
+from tests.schedule.rig import Rig
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path)
+    yield rig
+    rig.close()
+    print(*rig.lines("console"), sep="\n")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def any_state(request, rig):
+    if request.param == "postgres":
+        rig.settings["state"] = request.getfixturevalue("postgres").new_database()
