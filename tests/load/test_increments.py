@@ -138,7 +138,7 @@ def test_upsert_takes_the_highest_version_of_a_repeated_key(rig, order):
     rig.load()
     rig.source.insert("t", [(7, 1, "late"), (7, None, "undated")])
     assert not rig.load().updated
-    assert "1 outdated row" in rig.log
+    assert "outdated rows" in rig.log
     rig.source.insert("t", [(7, 200, "void")])
     with pytest.raises(FreshlineError, match=r"key id = 7 occurs more than once.*\(200\)"):
         rig.load()

@@ -142,7 +142,7 @@ class World:
 
     def load_with(self, at_point):
         with pytest.MonkeyPatch.context() as patch:
-            for module in ("apply", "merge", "table_load", "transfer"):
+            for module in ("apply", "merge", "publish", "transfer"):
                 patch.setattr(f"freshline.load.{module}.fault_point", at_point)
             self.rig.load(now=self.now)
 

@@ -106,8 +106,10 @@ def test_growth_gives_the_day_on_which_the_limit_is_reached(store):
     assert growth(store, NOON, 500, 10_000).warning is None
 
 
-def test_a_run_warns_of_the_size_limit(site, postgres):
-    top = f"warehouse: {{url: '{postgres.new_database()}', size_limit: 10KB}}"
+@pytest.mark.parametrize("embedded", [True, False])
+def test_a_run_warns_of_the_size_limit(site, postgres, embedded):
+    url = "duckdb:///warehouse.duckdb" if embedded else postgres.new_database()
+    top = f"warehouse: {{url: '{url}', size_limit: 10KB}}"
     project = site.configure([SALES], top=top)
     assert "size_limit of 10 KB" in project.run().step("sales").warnings[0]
     assert project.status().warehouse.warning

@@ -154,6 +154,8 @@ def _names_in(sql: str, dialect: str) -> tuple[TableName | None, ...]:
         name = type(function).__name__
         if name.startswith(("Current", "Local", "Utc", "Rand", "Uuid", "Anonymous", "Today")):
             names.append(None)
+    moving = ("now", "today", "yesterday", "tomorrow")
+    names += (None for text in tree.find_all(exp.Literal) if text.name.lower() in moving)
     return tuple(names)
 
 

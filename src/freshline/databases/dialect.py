@@ -38,6 +38,10 @@ class Dialect(ABC):
         """The column as it compares with literals, and is the argument of min and max."""
         return self.quote(column.name)
 
+    def compare(self, column: Column, operator: str, value: Value) -> str:
+        """The condition that a column is `>=` or `<` a value."""
+        return f"{self.operand(column)} {operator} {self.literal(value, column.type)}"
+
     def as_text(self, sql: str, of_type: ColumnType) -> str:
         """An `operand`'s value as text; a date or time in ISO spelling."""
         return f"cast({sql} as text)"
@@ -91,9 +95,24 @@ class WarehouseDialect(Dialect):
     def digest(self, columns: Sequence[Column], prefix: str = "") -> str:
         """A 128-bit hash of a row's exact values, which no collation affects. Never NULL."""
 
+    def key_digest(self, columns: Sequence[Column], prefix: str = "") -> str:
+        """As `digest`, but the same for two spellings of one number."""
+        return self.digest(columns, prefix)
+
+    def alters_values(self, stored: ColumnType) -> bool:
+        """Whether a column of this native type pads, rounds or reorders what it is given."""
+        return False
+
+    def insert_into(self, table: str, names: str) -> str:
+        return f"insert into {table} ({names})"
+
     def same_text(self, column: Column, value: str) -> str:
         """The condition that a text column holds exactly `value`."""
         return f"{self.quote(column.name)} = {self.text(value)}"
+
+    def written(self, table: str) -> str:
+        """A table as the target of INSERT or DELETE."""
+        return table
 
     def update_from(self, table: str, other: str, columns: Sequence[Column], on: str) -> str:
         """Set `columns` of `table` (alias t) from the row of `other` (alias s) that matches."""

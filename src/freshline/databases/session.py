@@ -44,6 +44,8 @@ class Relation:
     """A 64-bit hash that changes whenever a row does, and is cheaper than hashing its values."""
     epoch: str = ""
     """Row versions can be compared only while this stays the same."""
+    columns: tuple[Column, ...] = ()
+    """Where the catalogue gives them; otherwise `describe` does."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class Session(ABC):
     dialect: Dialect
     raw_format = ""
     """Names a stream of bytes that `read_raw` gives and a like database's `write_raw` takes."""
+    has_snapshots = True
+    """If not, rows may change between two queries that follow `begin_snapshot`."""
 
     @abstractmethod
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
@@ -120,6 +124,10 @@ class Session(ABC):
         A `preferred` type is chosen if every value fits it.
         """
         return list(columns)
+
+    def misfit(self, rows: str, column: Column, wanted: ColumnType) -> str | None:
+        """A value that kept `settle` from choosing a type. `rows` ends in a condition."""
+        return None
 
     def narrow(self, rows: str, columns: Sequence[Column]) -> list[Column]:
         """The smallest types that hold the values of columns declared too wide for a warehouse."""

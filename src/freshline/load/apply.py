@@ -58,13 +58,17 @@ class Application:
         `comparable` are the columns that the table's present rows were loaded with.
         """
         target, source, session = self.target, self.source, self.target.session
-        staged = self.stage()
+        by_version = self.mode == "upsert" and bool(keep or filters)
+        staged = (
+            stage(self.transfer, session, target.sql, self._columns) if by_version else self.stage()
+        )
         scope = in_filters = target.condition(filters)
         outdated = 0
-        if self.mode == "upsert" and (keep or filters):
+        if by_version:
             # A key's old version may be in any range.
             scope = versions.same_keys(target, source, staged)
             outdated = versions.drop_outdated(target, source, staged, scope)
+            staged = versions.latest_versions(target, source, staged)
             if not keep:
                 replaced = versions.staged_keys(target, source, staged, "replaced")
                 scope = f"{target.owned} and ({in_filters} or {replaced})"
@@ -72,8 +76,8 @@ class Application:
             scope = session.pinned(target.stored, scope)
         identity = target.own(self._identity(comparable))
         difference = Difference(target, staged, self._columns, identity, scope)
-        if keep and source.key:
-            guards.overwriting(difference.changed)
+        if keep:
+            guards.overwriting(difference.changed, by_key=bool(source.key))
         # People expect a file's rows, or a sorted query's, to keep their order.
         in_order = not (keep or filters) and (not source.is_live or source.session is session)
         changes = difference.apply_in_order() if in_order else difference.apply(keep=keep)

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from freshline.columns import ColumnType, Kind
-from freshline.databases.arrow import arrow_type, exactly, is_text
+from freshline.databases.arrow import arrow_type, exactly, is_text, parsed
 
 
 def convert(values: pa.Array, column: str, wanted: ColumnType) -> pa.Array:
@@ -23,7 +23,7 @@ def _converted(values: pa.Array, wanted: ColumnType) -> pa.Array:
         values = values.cast(pa.string())
     if pa.types.is_decimal(values.type) and wanted.kind is Kind.FLOAT:
         return _converted(values.cast(pa.string()), wanted)
-    converted = values.cast(arrow)
+    converted = parsed(values, arrow)
     if wanted.kind is Kind.TEXT:
         _require(not wanted.size or (pc.max(pc.utf8_length(converted)).as_py() or 0) <= wanted.size)
     elif not is_text(values.type) and not is_text(arrow):
@@ -41,7 +41,7 @@ def _refuse_lost_digits(text: pa.Array, wanted: ColumnType) -> None:
 
     short = 15 if wanted.size != 32 or wanted.kind is Kind.DECIMAL else 6
     long = text.filter(pc.greater(pc.binary_length(text), short))
-    stored = long.cast(arrow_type(wanted)).cast(pa.string())
+    stored = parsed(long, arrow_type(wanted)).cast(pa.string())
     for before, after in zip(long.to_pylist(), stored.to_pylist(), strict=True):
         try:
             _require(Decimal(before) == Decimal(after))

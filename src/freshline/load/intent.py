@@ -63,6 +63,7 @@ class Intent:
 
     def plan(self, source: Snapshot) -> ReadPlan:
         standing, timeline, request = self._standing, self.timeline, self._request
+        standing.target.match_names([column.name for column in source.columns])
         doubt = standing.doubt(self._origin, source)
         planner = Planner(
             source, standing.target, timeline.window(source), by_cursor=self._table.mode != "full"

@@ -77,7 +77,9 @@ class Loader:
             return FileOrigin(table, self._config.folder, request.deadline, request.reporter)
         database = self._source(table.source)
         url = database.url
-        place = Path(url.database).name if url.is_file else str(url)
+        path, folder = Path(url.database), self._config.folder
+        in_project = url.is_file and path.is_relative_to(folder)
+        place = path.relative_to(folder).as_posix() if in_project else str(url)
         return DatabaseOrigin(database, table, request.deadline, place)
 
     def _source(self, name: str) -> Database:

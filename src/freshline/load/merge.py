@@ -54,7 +54,7 @@ class Difference:
         self._staged, self._columns, self._identity, self._scope = staged, columns, identity, scope
         self._hash = target.dialect.digest(columns)
         by_identity = bool(identity) and list(identity) != list(columns)
-        own_id = f", {target.dialect.digest(identity)} as _fl_id" if by_identity else ""
+        own_id = f", {target.dialect.key_digest(identity)} as _fl_id" if by_identity else ""
         self._tally = self._session.scratch(
             "tally",
             f"select _fl_hash, {'_fl_id' if by_identity else '_fl_hash as _fl_id'},"
@@ -134,12 +134,12 @@ class Difference:
         dialect, simple = self._target.dialect, f"{self._joined()} where {_ONE_FOR_ONE}"
         edited = self._session.scratch(
             "edited",
-            f"select {dialect.names(self._columns)}, {dialect.digest(self._identity)} as _fl_id"
+            f"select {dialect.names(self._columns)}, {dialect.key_digest(self._identity)} as _fl_id"
             f" from {self._staged} where {self._hash} in (select _fl_hash from {simple})",
             indexed=["_fl_id"],
         )
         on = (
-            f"{dialect.digest(self._identity, 't.')} = s._fl_id and {self._target.owned}"
+            f"{dialect.key_digest(self._identity, 't.')} = s._fl_id and {self._target.owned}"
             f" and {dialect.digest(self._columns, 't.')} in (select _fl_hash from {simple})"
         )
         updated = self._session.execute(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from freshline.columns import MOMENTS, NUMBERS, Column, Kind
 from freshline.databases.dialect import Value
+from freshline.errors import PassingError
 from freshline.source import tuning
 from freshline.source.filters import RowFilter, Span
 from freshline.source.ranges import SPLITTABLE, FromRange, InRanges, RangeNumber, Split
@@ -31,6 +32,8 @@ class ReadPlan:
     """How much of the table the read covers."""
     sample: RowFilter | None = None
     """A few of the rows to read."""
+    compared: RowFilter | None = None
+    """The part of the table that was looked at, where that is not all of it."""
     inputs_changed: bool = False
 
     @property
@@ -81,12 +84,15 @@ class Planner:
             expected=expected,
             summary=current,
             share=touched,
+            compared=FromRange(split, split.number_of(lookback_start)) if lookback_start else None,
             sample=InRanges(split, [min(changed, key=lambda number: now.rows_in([number]))]),
         )
 
     def span(self, span: Span, stored: Summary | None) -> ReadPlan:
         """Read just `span`, and have the next load look at the ranges that it cuts through."""
-        plan = ReadPlan(f"Reading the requested range of {span.column}.", part=span, share=0)
+        plan = ReadPlan(
+            f"Reading the requested range of {span.column}.", part=span, share=0, compared=span
+        )
         column = next((c for c in self._candidates if c.name == span.column), None)
         if not (column and stored and stored.column == column.name):
             return plan
@@ -129,6 +135,30 @@ class Planner:
             if len(current.ranges) <= most and not tuning.has_outgrown(current):
                 return current
         return self._tuned()
+
+
+def confirmed(
+    plan: ReadPlan, source: Snapshot, filters: Sequence[RowFilter], rows_read: int
+) -> ReadPlan:
+    """After a read without a snapshot: the ranges that changed meanwhile are to be read again."""
+    if not plan.summary or plan.expected is None:
+        return plan
+    before = plan.summary
+    if before.column:
+        split = Split(source.side.column(before.column), before.bits)
+        after = source.summarize(split, filters, 2 * tuning.most_ranges(split.column))
+    else:
+        after = source.summarize_whole(filters)
+    if after:
+        moved = [n for n, totals in after.ranges.items() if totals != before.ranges.get(n)]
+        # The rows of a range that did not move must all have arrived.
+        fewest = after.rows - after.rows_in(moved)
+        if fewest <= rows_read and (moved or rows_read <= plan.expected):
+            return replace(plan, summary=before.doubting(moved))
+    raise PassingError(
+        "The source changed too much while it was being read, and it offers no snapshots.",
+        remedy="If this repeats, load it at a quieter time, or allow snapshot isolation there.",
+    )
 
 
 def _candidates(source: Snapshot, target: Target, *, by_cursor: bool) -> list[Column]:

@@ -18,6 +18,8 @@ class LoadRequest:
     deadline: Deadline = field(default_factory=Deadline)
     full: bool = False
     accept: bool = False
+    seen: str = ""
+    """The message of the hold being accepted. A source that has since lost more is held again."""
     start: str | None = None
     """`--from`: with `end`, reload only this half-open range of the cursor."""
     end: str | None = None

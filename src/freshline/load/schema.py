@@ -1,12 +1,11 @@
 """Bringing a warehouse table's columns in line with its source's."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from freshline.columns import (
     DOUBLE,
     MOMENTS,
-    NUMBERS,
     TEXT,
     TIMESTAMPTZ,
     UNDECIDED,
@@ -132,27 +131,32 @@ def find_drift(
         text_cursor = original == source.cursor and old.kind is Kind.TEXT != new.kind
         # Text that holds a seventh digit of the seconds stays text, though the new rows have none.
         text_cursor &= (original.type.scale or 0) <= 6 or original.type.kind not in MOMENTS
-        first_values = known.get(name) is UNDECIDED and new != old and _is_blank(target, stored)
+        first_values = known.get(name) is UNDECIDED and new != old and not target.has_values(stored)
         if as_asked or text_cursor or first_values:
             becomes = new
         elif holding := _holding_both(target, stored, new):
             becomes = holding
         else:
-            related = {old.kind, new.kind} <= NUMBERS or {old.kind, new.kind} <= MOMENTS
+            # Only text holds both kinds of number, but a cursor must stay a number.
+            related = original == source.cursor or {old.kind, new.kind} <= MOMENTS
             becomes = new if replacing or related else TEXT
             drift.objections.append(
                 f"Column {name} is {old} in the warehouse, but the source now needs {new}."
             )
-        if becomes != old:
+        declare = target.dialect.declare
+        would_alter = target.dialect.alters_values(old) and old.native != new.native
+        if would_alter and becomes == old:
+            becomes = new if new == old else replace(old, native="")
+        if becomes != old or would_alter:
             unneeded = replacing or first_values
             discard = unneeded and becomes == new and common_type(old, new) is None
             drift.retyped.append((Column(stored.name, becomes), discard))
-            drift.changes.append(f"Changed column {name} from {old} to {becomes}.")
+            spelled = (old.native.rpartition(":")[2], declare(becomes))
+            before, after = spelled if becomes == old else (old, becomes)
+            drift.changes.append(f"Changed column {name} from {before} to {after}.")
+    if drift.objections and not replacing:
+        drift.objections.append("A row whose key or cursor now differs would be added anew.")
     return drift
-
-
-def _is_blank(target: Target, column: Column) -> bool:
-    return not target.count(f"{target.dialect.quote(column.name)} is not null")
 
 
 def _objections(column: Column, known: ColumnType, dialect: WarehouseDialect) -> list[str]:

@@ -1,9 +1,10 @@
 """Where a table's cursor meets the clock: windows, readiness, forced full loads and gaps."""
 
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 
-from freshline.columns import MOMENTS, NUMBERS, Column, Kind
+from freshline.columns import MOMENTS, NUMBERS, TIMESTAMP, Column, Kind
 from freshline.config.tables import FullRule, Table
 from freshline.databases.dialect import Value
 from freshline.errors import FreshlineError, Waiting
@@ -33,11 +34,10 @@ class Timeline:
             return
         table, kind = self._table, cursor.type.kind
         if kind not in NUMBERS | MOMENTS:
+            misfit = source.session.misfit(source.rows(), cursor, replace(TIMESTAMP, scale=9))
             raise FreshlineError(
-                f"The cursor {cursor.name} is {cursor.type}, and some of its values are not "
-                "dates, timestamps or numbers."
-                if kind is Kind.TEXT and not cursor.type.native
-                else f"The cursor {cursor.name} is {cursor.type}, not a date, timestamp or number.",
+                f"The cursor {cursor.name} is {cursor.type}, not a date, timestamp or number"
+                + (f": it holds {misfit}." if misfit else "."),
                 remedy="Choose another cursor, or convert this one in `sql`.",
             )
         newest_within = table.ready and table.ready.newest_within

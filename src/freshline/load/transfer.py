@@ -55,7 +55,7 @@ class Transfer:
         source, reader = self._source, self._source.session
         if reader is session:
             names, selected = session.dialect.names(columns), session.dialect.names(source.columns)
-            sql = f"insert into {table} ({names}) select {selected} from {self._rows}"
+            sql = f"{session.dialect.insert_into(table, names)} select {selected} from {self._rows}"
             self.rows_read = session.execute(sql)
             return self.rows_read
         may_go_raw = reader.raw_format == session.raw_format and not source.overrides

@@ -40,6 +40,7 @@ def verify(
     timeline = Timeline(table, request.now, config.zone)
     with origin.open(standing.known_types) as source:
         timeline.check_cursor(source)
+        target.match_names([column.name for column in source.columns])
         window = timeline.window(source)
         wanted, _ = schema.wanted_columns(source, target.dialect, window)
         if changes := schema.find_drift(target, source, wanted, {}, replacing=False).changes:

@@ -26,7 +26,11 @@ def latest_versions(target: Target, source: Snapshot, staged: str) -> str:
     columns, key, (cursor,) = (target.own(c) for c in (source.columns, source.key, [source.cursor]))
     if is_unique(source) or not _repeats(session, key, staged):
         return staged
-    names, identity, value = dialect.names(columns), dialect.digest(key), dialect.operand(cursor)
+    names, identity, value = (
+        dialect.names(columns),
+        dialect.key_digest(key),
+        dialect.operand(cursor),
+    )
     newest_first = f"case when {value} is null then 1 else 0 end, {value} desc"
     window = f"over (partition by {identity} order by {newest_first})"
     newest = session.scratch(
@@ -51,7 +55,7 @@ def latest_versions(target: Target, source: Snapshot, staged: str) -> str:
 
 def staged_keys(target: Target, source: Snapshot, staged: str, purpose: str) -> str:
     """The condition that a row has exactly a key that is now staged."""
-    key = target.dialect.digest(target.own(source.key))
+    key = target.dialect.key_digest(target.own(source.key))
     keys = target.session.scratch(purpose, f"select {key} as _fl_key from {staged}", ["_fl_key"])
     return f"{key} in (select _fl_key from {keys})"
 
@@ -84,12 +88,12 @@ def drop_outdated(target: Target, source: Snapshot, staged: str, scope: str) -> 
     key, name = target.own(source.key), dialect.names(target.own([source.cursor]))
     held = session.scratch(
         "held",
-        f"select {dialect.digest(key)} as _fl_id, {name} as _fl_cursor from {target.sql}"
+        f"select {dialect.key_digest(key)} as _fl_id, {name} as _fl_cursor from {target.sql}"
         f" where {scope} and {name} is not null",
         indexed=["_fl_id"],
     )
     outdated = (
-        f"{staged} where exists (select 1 from {held} where _fl_id = {dialect.digest(key)}"
+        f"{staged} where exists (select 1 from {held} where _fl_id = {dialect.key_digest(key)}"
         f" and ({name} is null or _fl_cursor > {name}))"
     )
     if not session.fetch(f"select count(*) from {outdated}")[0][0]:

@@ -32,6 +32,8 @@ class RunRequest:
     end: str | None = None
     accept_only: Sequence[str] = ()
     """With `accept`, the tables that it is for; none means all."""
+    accept_seen: str = ""
+    """The message of the hold that was accepted, if someone was looking at one."""
 
     id: str | None = None
     """A run that exists under this id goes on from its unfinished steps."""

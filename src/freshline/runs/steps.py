@@ -259,6 +259,7 @@ class Steps:
             deadline=step.deadline,
             full=self._is_full(step),
             accept=self._request.accept and name in (self._request.accept_only or [name]),
+            seen=self._request.accept_seen,
             holder=f"{self._run.id} {name}",
             before_commit=lambda: self._may_go_on(step),
         )

@@ -23,7 +23,7 @@ from freshline.runs.store import StateStore, save_latest, save_run, save_step
 
 _STORED = (
     *("names", "full", "accept", "force", "with_needs", "start", "end"),
-    *("accept_only", "without", "triggered_by", "user_name"),
+    *("accept_only", "accept_seen", "without", "triggered_by", "user_name"),
 )
 
 

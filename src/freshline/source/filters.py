@@ -18,8 +18,7 @@ class Side:
     column: Callable[[str], Column]
 
     def compare(self, column: str, operator: str, value: Value) -> str:
-        own = self.column(column)
-        return f"{self.dialect.operand(own)} {operator} {self.dialect.literal(value, own.type)}"
+        return self.dialect.compare(self.column(column), operator, value)
 
     def is_null(self, column: str) -> str:
         return f"{self.dialect.operand(self.column(column))} is null"

@@ -33,7 +33,8 @@ class DatabaseOrigin:
         with self._database.session(self._deadline) as session:
             session.begin_snapshot()
             relation = self._relation(session)
-            yield snapshot_of(session, relation, session.describe(relation.sql), self._table, known)
+            declared = relation.columns or session.describe(relation.sql)
+            yield snapshot_of(session, relation, declared, self._table, known)
 
     def _relation(self, session: Session) -> Relation:
         if self._table.sql:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from freshline.columns import DATE, MOMENTS, Column, ColumnType, Kind
+from freshline.columns import DATE, MOMENTS, TEXT, Column, ColumnType, Kind
 from freshline.config.tables import Table
 from freshline.databases.session import Relation, Session
 from freshline.errors import FreshlineError, suggest
@@ -47,6 +47,11 @@ class Snapshot:
     def rows(self, filters: Sequence[RowFilter] = ()) -> str:
         """All that follows FROM in a query for these rows."""
         return f"{self.relation.sql} where {self.side.condition(filters, self.where)}"
+
+    def is_empty(self) -> bool:
+        return not self.session.fetch(
+            self.session.dialect.limited(f"select 1 from {self.rows()}", 1)
+        )
 
     def extreme(self, function: str, column: Column, filters: Sequence[RowFilter]) -> str | None:
         """The `min` or `max` of a column's ordinary values, as text."""
@@ -126,8 +131,11 @@ def snapshot_of(
     }
     cursor = find_column(table.cursor, chosen, "cursor").name if table.cursor else None
     preferred = {**known, **{n: t for n, t in overrides.items() if t.kind in MOMENTS}}
-    if cursor and (cursor not in preferred or preferred[cursor].kind is Kind.TEXT):
-        preferred[cursor] = DATE
+    is_text = cursor and find_column(cursor, chosen, "cursor").type.kind is Kind.TEXT
+    if cursor and preferred.get(cursor, TEXT).kind is Kind.TEXT:
+        # Where types are not enforced, a cursor that is declared as text may hold dates.
+        preferred.pop(cursor, None)
+        preferred |= {cursor: DATE} if is_text else {}
     # The line break ends a comment on the condition's last line.
     where = f"{table.where}\n" if table.where else ""
     rows = f"{relation.sql} where {where}" if where else relation.sql

@@ -36,6 +36,8 @@ class TableRecord(BaseModel):
     """What was read: the versions of the tables that a derived table needs, or files' digests."""
     columns: dict[str, str] = Field(default_factory=dict)
     """The source's columns and types; blank for a type that no value has yet decided."""
+    natives: dict[str, str] = Field(default_factory=dict)
+    """The same columns' types as the source spells them."""
     definition: str = ""
     """A digest of the settings that decide which rows are read and how they are matched."""
     origin: str = ""

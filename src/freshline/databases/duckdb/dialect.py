@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from freshline import columns as types
 from freshline.columns import Column, ColumnType, Kind
-from freshline.databases.dialect import WarehouseDialect
+from freshline.databases.dialect import Value, WarehouseDialect
 
 NATIVE = "duckdb:"
 
@@ -58,6 +58,17 @@ def is_nested(of_type: ColumnType) -> bool:
 
 class DuckDbDialect(WarehouseDialect):
     ignores_name_case = True
+
+    def operand(self, column: Column) -> str:
+        # DuckDB would round the other side of a comparison to a FLOAT.
+        return super().operand(column) + "::double" * (column.type == types.REAL)
+
+    def compare(self, column: Column, operator: str, value: Value) -> str:
+        kind, scale = column.type.kind, column.type.scale or 0
+        if kind is Kind.DECIMAL and isinstance(value, int) and len(str(value)) + scale > 38:
+            # No decimal has room for both the number and the column's digits after the point.
+            return f"floor({self.quote(column.name)}) {operator} {value}"
+        return super().compare(column, operator, value)
 
     def position(self, column: Column) -> str | None:
         name = self.quote(column.name)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from freshline.columns import Column
+from freshline.columns import TIMESTAMP, Column, Kind
 from freshline.databases.database import Access
 from freshline.databases.duckdb.dialect import DuckDbDialect, column_type
 from freshline.databases.session import (
@@ -153,6 +153,15 @@ class DuckDbSession(WarehouseSession):
         described = self.fetch(f"describe select * from {rows}")
         return [Column(name, column_type(declared)) for name, declared, *_ in described]
 
+    def narrow(self, rows: str, columns: Sequence[Column]) -> list[Column]:
+        """Nanoseconds are often declared and seldom used."""
+        if not (stamps := [column for column in columns if column.type.kind is Kind.TIMESTAMP]):
+            return list(columns)
+        names = [self.dialect.quote(column.name) for column in stamps]
+        tests = ", ".join(f"bool_or(epoch_ns({name}) % 1000 <> 0)" for name in names)
+        used = dict(zip(stamps, self.fetch(f"select {tests} from {rows}")[0], strict=True))
+        return [c if used.get(c, True) else Column(c.name, TIMESTAMP) for c in columns]
+
     def row_hash(self, columns: Sequence[Column]) -> str:
         return f"md5_number_lower(row({self.dialect.names(columns)})::varchar)"
 
@@ -183,6 +192,19 @@ class DuckDbSession(WarehouseSession):
 
     def create_schema(self, schema: str) -> None:
         self.fetch(f"create schema if not exists {self._database}.{self.dialect.quote(schema)}")
+
+    def retype_column(self, table: StoredTable, column: Column, *, discard: bool) -> None:
+        # An index on any of its columns keeps a table from being altered.
+        schema, name = (self.dialect.text(part or "") for part in table.name)
+        indexes = self.fetch(
+            f"select schema_name, index_name, sql from duckdb_indexes() where {_HERE}"
+            f" and lower(schema_name) = lower({schema}) and lower(table_name) = lower({name})"
+        )
+        for schema, name, _ in indexes:
+            self.fetch(f"drop index {self.qualified(TableName(schema, name))}")
+        super().retype_column(table, column, discard=discard)
+        for *_, creation in indexes:
+            self.fetch(creation)
 
     def scratch(self, purpose: str, select: str, indexed: Sequence[str] = ()) -> str:
         name = f"temp.main.{BOOKKEEPING_PREFIX}_{purpose}"
@@ -237,8 +259,9 @@ class DuckDbSession(WarehouseSession):
                 yield reader
 
     def size(self) -> int:
-        sql = f"select block_size * total_blocks from pragma_database_size() where {_HERE}"
-        return int(self.fetch(sql)[0][0])
+        assert self._file
+        log = self._file.path.with_name(f"{self._file.path.name}.wal")
+        return sum(path.stat().st_size for path in (self._file.path, log) if path.exists())
 
 
 def _is_out_of_memory(error: duckdb.Error) -> bool:

@@ -31,7 +31,7 @@ _PRIMARY_KEY = """
 # value is spelled by something outside the row, such as an enum's label. Replacing a column, or
 # the whole server with a restored copy, can also bring other values under the same versions.
 _RELATION = f"""
-    select case when c.relkind = 'p' or not c.relhassubclass then {_PRIMARY_KEY} end,
+    select c.oid, case when c.relkind = 'p' or not c.relhassubclass then {_PRIMARY_KEY} end,
            c.relkind in ('r', 'm', 'p') and has_table_privilege(c.oid, 'select')
              and not (c.relhassubclass and exists (
                  select from pg_inherits i join pg_class child on child.oid = i.inhrelid
@@ -40,7 +40,9 @@ _RELATION = f"""
              and not exists (
                  select from pg_attribute a join pg_type t on t.oid = a.atttypid
                  where a.attrelid = c.oid and a.attnum > 0
-                   and (t.typtype = 'c' or t.typname like 'reg%%' or a.attgenerated = 'v')),
+                   and (t.typname like 'reg%%' or a.attgenerated = 'v' or exists (
+                       select from pg_type part where part.typtype = 'c'
+                         and part.oid in (t.oid, t.typelem, t.typbasetype)))),
            md5(concat(
                pg_postmaster_start_time(),
                array(select (attnum, attname)::text from pg_attribute
@@ -56,7 +58,7 @@ _TABLES = f"""
     from pg_class c join pg_namespace n on n.oid = c.relnamespace
     where c.relkind in ('r', 'm', 'p', 'v', 'f') and not c.relispartition and c.relispopulated
       and n.nspname <> 'information_schema' and n.nspname not like 'pg\\_%'
-      and has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select')
+      and has_schema_privilege(n.oid, 'usage') and has_any_column_privilege(c.oid, 'select')
     order by 2, 3
 """
 _COLUMNS = """
@@ -86,11 +88,13 @@ class Catalogue:
     def relation(self, sql: str) -> Relation | None:
         if not (row := self._connection.execute(_RELATION, [sql]).fetchone()):
             return None
-        key, versioned, epoch = row
+        oid, key, versioned, epoch = row
+        # Describing it by a query would need the right to read every column.
+        columns = tuple(self.columns([oid], generated=True)[oid])
         if not versioned:
-            return Relation(sql, tuple(key or ()))
+            return Relation(sql, tuple(key or ()), columns=columns)
         version = "hashtidextended(ctid, hash_array_extended(array[xmin], tableoid::bigint))"
-        return Relation(sql, tuple(key or ()), version, epoch)
+        return Relation(sql, tuple(key or ()), version, epoch, columns)
 
     def entries(self) -> list[CatalogueEntry]:
         tables = self._connection.execute(_TABLES).fetchall()

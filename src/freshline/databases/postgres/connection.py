@@ -17,6 +17,7 @@ _EXACT = {
     "DateStyle": "ISO",
     "IntervalStyle": "postgres_verbose",
     "extra_float_digits": "3",
+    "array_nulls": "on",
     "bytea_output": "hex",
     "standard_conforming_strings": "on",
 }

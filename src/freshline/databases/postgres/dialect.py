@@ -9,6 +9,7 @@ from freshline.columns import Column, ColumnType, Kind
 from freshline.databases.dialect import WarehouseDialect
 
 NATIVE = "postgres:"
+MONEY = "money"
 
 _BY_NAME = {
     "boolean": types.BOOLEAN,
@@ -36,7 +37,7 @@ _NOT_PORTABLE = ("reg", "money", "aclitem", "pg_", "record", "unknown", "void")
 def column_type(declared: str, *, built_in: bool) -> ColumnType:
     """The type that `format_type` spells. Only a portable one keeps its `native` spelling."""
     if declared == "money":
-        return types.decimal(22, 3)
+        return replace(types.decimal(22, 3), native=MONEY)
     if not built_in or declared.startswith(_NOT_PORTABLE):
         return types.TEXT
     numbers = [int(number) for number in re.findall(r"-?\d+", declared)]
@@ -70,7 +71,7 @@ class PostgresDialect(WarehouseDialect):
                 return f"('x' || left({name}::text, 8))::bit(32)::bigint"
             case Kind.TEXT:
                 # Unlike a cast, concat keeps the padding that COPY gives to char(n).
-                return f"('x' || left(md5(concat({name})), 8))::bit(32)::bigint"
+                return f"('x' || left(md5(convert_to(concat({name}), 'UTF8')), 8))::bit(32)::bigint"
         return None
 
     def storable(self, wanted: ColumnType) -> ColumnType:
@@ -81,7 +82,11 @@ class PostgresDialect(WarehouseDialect):
         if wanted.kind is Kind.TEXT and not 0 < (wanted.size or 0) <= 10_485_760:
             return types.TEXT
         if wanted.kind is Kind.DECIMAL:
-            return wanted if (wanted.size or 0) <= 1000 else types.decimal(None, None)
+            return (
+                replace(wanted, native="")
+                if (wanted.size or 0) <= 1000
+                else types.decimal(None, None)
+            )
         return types.TEXT if (wanted.scale or 0) > 6 else replace(wanted, native="")
 
     def declare(self, stored: ColumnType) -> str:
@@ -98,3 +103,20 @@ class PostgresDialect(WarehouseDialect):
 
     def digest(self, columns: Sequence[Column], prefix: str = "") -> str:
         return f"md5(row({self.names(columns, prefix)})::text)::uuid"
+
+    def key_digest(self, columns: Sequence[Column], prefix: str = "") -> str:
+        values = (
+            f"trim_scale({name})" if column.type == types.decimal(None, None) else name
+            for column in columns
+            for name in [prefix + self.quote(column.name)]
+        )
+        return f"md5(row({', '.join(values)})::text)::uuid"
+
+    def alters_values(self, stored: ColumnType) -> bool:
+        declared = stored.native.removeprefix(NATIVE)
+        return bool(re.fullmatch(r"character\(\d+\)|jsonb|money|interval.+(?<!\])", declared)) or (
+            declared.startswith("numeric(") and stored == types.decimal(None, None)
+        )
+
+    def insert_into(self, table: str, names: str) -> str:
+        return f"{super().insert_into(table, names)} overriding system value"

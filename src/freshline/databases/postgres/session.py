@@ -18,7 +18,7 @@ from freshline.databases.postgres import views
 from freshline.databases.postgres.catalogue import Catalogue
 from freshline.databases.postgres.connection import translated
 from freshline.databases.postgres.copy import copy_in, copy_out
-from freshline.databases.postgres.dialect import NATIVE, PostgresDialect
+from freshline.databases.postgres.dialect import MONEY, NATIVE, PostgresDialect
 from freshline.databases.session import (
     CatalogueEntry,
     Relation,
@@ -51,6 +51,7 @@ class PostgresSession(WarehouseSession):
         self._catalogue = Catalogue(connection)
         self._created: set[str] = set()
         self._reusable = True
+        self._first_snapshot = ""
 
     def _run(self, sql: str, *values: object) -> psycopg.Cursor[Any]:
         with translated(self._access):
@@ -91,6 +92,7 @@ class PostgresSession(WarehouseSession):
                 )
                 self._run("select pg_stat_clear_snapshot()")
             deadline.sleep(0.05)
+        self._first_snapshot = self.fetch("select txid_current_snapshot()::text")[0][0]
 
     def commit(self) -> None:
         self._run("commit")
@@ -149,8 +151,7 @@ class PostgresSession(WarehouseSession):
 
     def _selected(self, column: Column) -> str:
         name = self.dialect.quote(column.name)
-        is_money = column.type.kind is Kind.DECIMAL and not column.type.native
-        return f"{name}::numeric" if is_money else name
+        return f"{name}::numeric" if column.type.native == MONEY else name
 
     def read(
         self, rows: str, columns: Sequence[Column], reporter: Reporter | None = None
@@ -260,19 +261,37 @@ class PostgresSession(WarehouseSession):
         with translated(self._access):
             return copy_in(self._connection, sql, chunks)
 
+    def _shape(self, table: StoredTable) -> str:
+        """Changes when the table, or one of its columns, is replaced by another of its name."""
+        return str(
+            self._run(
+                "select concat(attrelid, '-', count(*) filter (where attisdropped))"
+                " from pg_attribute where attrelid = %s::regclass group by attrelid",
+                table.sql,
+            ).fetchall()[0][0]
+        )
+
     def seal(self, table: StoredTable, condition: str) -> str:
-        sql = "select concat(%s::regclass::oid, ' ', txid_current() %% 4294967296)"
-        return str(self._run(sql, table.sql).fetchall()[0][0])
+        own = self.fetch("select txid_current()")[0][0]
+        return f"{self._shape(table)} {own} {self._first_snapshot}"
 
     def inspect(self, table: StoredTable, condition: str, seal: str) -> tuple[int, bool]:
-        # Whatever someone else inserted or updated carries a younger transaction than our last.
-        oid, _, transaction = seal.partition(" ")
+        # Every row must be the last load's own, or have been committed before that load began.
+        shape, own, snapshot = (seal or "0 0 0:0:").split()
+        _, unborn, running = snapshot.split(":")
+        own, unborn, *others = (
+            f"'{int(number) % 2**32}'::xid"
+            for number in (own, unborn, *running.split(","))
+            if number
+        )
+        earlier = " and ".join(
+            [f"age(xmin) > (select age({unborn}))", *map("xmin <> {}".format, others)]
+        )
         count, intact = self.fetch(
-            f"select count(*), min(age(xmin)) >= age('{int(transaction or 0)}'::xid)"
-            f" and {self.dialect.text(table.sql)}::regclass::oid = {int(oid or 0)}"
+            f"select count(*), bool_and(xmin = {own} or {earlier})"
             f" from {table.sql} where {condition}"
         )[0]
-        return count, count == 0 or intact
+        return count, intact is not False and shape == self._shape(table)
 
     def referrers(self, table: StoredTable) -> dict[str, bool]:
         return dict(
@@ -322,10 +341,10 @@ class PostgresSession(WarehouseSession):
 
 def _same_values(source: ColumnType, stored: ColumnType) -> bool:
     """Whether a cast to the stored type keeps every value, as text would."""
-    if source.native == stored.native:
-        return bool(source.native)
     if not stored.native.startswith(NATIVE):
         return False
+    if source.native == stored.native:
+        return True
     return stored.kind in (Kind.INTEGER, Kind.DECIMAL) or (
         stored.native == f"{NATIVE}text" and not source.native
     )

@@ -126,7 +126,11 @@ class SqliteSession(Session):
             f" where type in ('table', 'view') and name = {self.dialect.text(name.name)}"
         ):
             return None
-        return Relation(self.dialect.quote(name.name), self._primary_key(name.name))
+        table, key = self.dialect.quote(name.name), self._primary_key(name.name)
+        # SQLite lets a primary key hold NULL, any number of times.
+        nulls = " or ".join(f"{self.dialect.quote(column)} is null" for column in key)
+        is_key = key and not self.fetch(f"select 1 from {table} where {nulls} limit 1")
+        return Relation(table, key if is_key else ())
 
     def describe(self, rows: str) -> list[Column]:
         # Python's driver does not pass on declared types, but a view on the query has them.
@@ -156,6 +160,12 @@ class SqliteSession(Session):
                     settled[name] = preferred.get(name, UNDECIDED) if unknown else tried
                     del options[name]
         return [Column(name, found) for name, found in settled.items()]
+
+    def misfit(self, rows: str, column: Column, wanted: ColumnType) -> str | None:
+        name = self.dialect.quote(column.name)
+        unfit = f"{name} is not null and ({types.fits(name, wanted)}) is not 1"
+        found = self.fetch(f"select quote({name}) from {rows} and {unfit} limit 1")
+        return str(found[0][0])[:100] if found else None
 
     def row_hash(self, columns: Sequence[Column]) -> str:
         if len(columns) <= _MOST_ARGUMENTS:

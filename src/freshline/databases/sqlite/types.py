@@ -42,13 +42,11 @@ def declared_type(declared: str) -> ColumnType:
 def candidates(declared: ColumnType, preferred: ColumnType | None) -> Iterator[ColumnType]:
     """The types to try, best first. Text, which every value but a blob fits, is the last resort."""
     untyped = declared.native == NATIVE
-    if preferred and preferred.kind is not Kind.TEXT and (untyped or declared.kind is Kind.TEXT):
+    if preferred and preferred is not types.UNDECIDED:
         yield preferred
         if preferred.kind in types.MOMENTS:
             yield from _MOMENTS
     if not untyped:
-        if preferred and declared.kind in types.MOMENTS and preferred.kind in types.MOMENTS:
-            yield preferred
         yield declared
         if declared.kind is Kind.TEXT:
             yield types.BINARY
@@ -106,6 +104,6 @@ def _is_moment(name: str, candidate: ColumnType) -> str:
         zoned = f"({zone} = 'Z' or {zone} glob '[-+][01][0-9]:[0-5][0-9]')"
         return f"{_is_day(day)} and {to_seconds} and {zoned}"
     to_minutes = f"{clock} glob '[ T][0-2][0-9]:[0-5][0-9]' and substr({name}, 12, 2) < '24'"
-    in_range = f" and {name} between '1678' and '2262'" if digits == 9 else ""
+    in_range = f" and {day} between '1678' and '2262'" if digits == 9 else ""
     spellings = f"{clock} = '' or {to_minutes} or {to_seconds} and {zone} = ''"
     return f"{_is_day(day)}{in_range} and ({spellings})"

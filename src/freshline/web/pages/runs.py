@@ -165,7 +165,8 @@ def accept(page: Operator, run: str) -> Response:
             f"These are not the latest numbers of a held load of {step}, so nothing was accepted. "
             "Look at its latest run.",
         )
-    request = replace(_repeated(found), accept=True, accept_only=(step,))
+    seen = found.step(step).message
+    request = replace(_repeated(found), accept=True, accept_only=(step,), accept_seen=seen)
     return go_to(run_link(page.site.start(request, page.user)))
 
 
