@@ -1,6 +1,6 @@
 import pytest
 
-from tests.servers import MariaDbServer, MissingProgram, PostgresServer
+from tests.servers import GivenSqlServer, MariaDbServer, MissingProgram, PostgresServer
 from tests.support import missing
 
 
@@ -21,3 +21,10 @@ def postgres():
 @pytest.fixture(scope="session")
 def mariadb():
     yield from serve(MariaDbServer)
+
+
+@pytest.fixture(scope="session")
+def mssql():
+    if not GivenSqlServer.URL:
+        pytest.skip("FRESHLINE_TEST_MSSQL_URL is not set")
+    return GivenSqlServer()

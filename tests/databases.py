@@ -6,6 +6,7 @@ import sqlite3
 
 import duckdb
 import psycopg
+from pymysql.constants import CLIENT
 
 
 class Db:
@@ -61,6 +62,13 @@ class Db:
             )
         )
 
+    def declared(self, table):
+        """Each column's type in full, as this database spells it."""
+        return self.types(table)
+
+    def text(self, column, declared):
+        return f"cast({column} as text)"
+
 
 class Postgres(Db):
     engine = "postgres"
@@ -71,6 +79,18 @@ class Postgres(Db):
 
     def connect(self):
         return psycopg.connect(self.url, autocommit=True, options="-c timezone=UTC")
+
+    def declared(self, table):
+        return dict(
+            self.rows(
+                "select attname, format_type(atttypid, atttypmod) from pg_attribute"
+                f" where attrelid = '{table}'::regclass and attnum > 0"
+            )
+        )
+
+    def text(self, column, declared):
+        # Unlike a cast, concat keeps the padding of char(n).
+        return f"case when {column} is not null then concat({column}) end"
 
     def remove(self):
         with psycopg.connect(self.server.url(), autocommit=True) as connection:
@@ -95,9 +115,68 @@ class MariaDb(Db):
     def translated(self, sql):
         return re.sub(r"\btimestamp(?=[,)]|$)", "datetime(6)", sql)
 
+    def run_script(self, sql):
+        with self.server.connect(self.name, client_flag=CLIENT.MULTI_STATEMENTS) as connection:
+            cursor = connection.cursor()
+            cursor.execute(sql)
+            while cursor.nextset():
+                pass
+
+    def declared(self, table):
+        # Only tinyint(1) means something by its display width.
+        shown = self.rows(f"show columns from {table}")
+        return {name: re.sub(r"int\((?!1\))\d+\)", "int", spelled) for name, spelled, *_ in shown}
+
+    def text(self, column, declared):
+        return f"cast({column} as char)"
+
     def remove(self):
         # A schema is a database here, so the one that tests name outlives their own.
         self.run("drop database if exists dw", f"drop database {self.name}")
+
+
+class SqlServer(Db):
+    engine = "mssql"
+
+    def __init__(self, server):
+        self.server = server
+        self.url, self.name = server.new_database()
+
+    def connect(self):
+        return self.server.connect(self.name)
+
+    def translated(self, sql):
+        for pattern, spelled in (
+            (r"\btimestamp(?=[,)]|$)", "datetime2(6)"),
+            (r"\buuid\b", "uniqueidentifier"),
+            (r"^create table (\w+) as select \* from", r"select * into \1 from"),
+            (r"^(insert into \S+) values (.*)", self._without_the_limit_on_rows),
+        ):
+            sql = re.sub(pattern, spelled, sql, flags=re.DOTALL)
+        return sql
+
+    def _without_the_limit_on_rows(self, insert):
+        rows = insert[2].split("), (")
+        if len(rows) <= 1000:
+            return insert[0]
+        names = ", ".join(f"c{place}" for place in range(rows[0].count(",") + 1))
+        return f"{insert[1]} select * from (values {insert[2]}) v({names})"
+
+    def literal(self, value):
+        spelled = super().literal(value)
+        return f"N{spelled}" if spelled.startswith("'") else spelled
+
+    def declared(self, table):
+        described = f"sys.dm_exec_describe_first_result_set('select * from {table}', null, 0)"
+        return dict(self.rows(f"select name, system_type_name from {described}"))
+
+    def text(self, column, declared):
+        if declared.startswith("datetimeoffset"):
+            column = f"convert(datetime2, switchoffset({column}, 0))"
+        return f"convert(nvarchar(max), {column}{', 121' * ('date' in declared)})"
+
+    def remove(self):
+        self.server.drop(self.name)
 
 
 class DuckDb(Db):
@@ -126,7 +205,7 @@ class Sqlite(Db):
         return connection
 
 
-SERVED = {"postgres": Postgres, "mariadb": MariaDb}
+SERVED = {"postgres": Postgres, "mariadb": MariaDb, "mssql": SqlServer}
 
 
 def new_database(engine, request, folder, name):

@@ -8,6 +8,7 @@ import tempfile
 import time
 import uuid
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 
 class MissingProgram(Exception):
@@ -176,3 +177,45 @@ class MariaDbServer:
         with self.connect() as connection:
             connection.query(f"create database {name}")
         return self.url(name)
+
+
+class GivenSqlServer:
+    """The throwaway server that FRESHLINE_TEST_MSSQL_URL names. Its login can create databases."""
+
+    URL = os.environ.get("FRESHLINE_TEST_MSSQL_URL", "")
+
+    def connect(self, database="master"):
+        import mssql_python
+
+        mssql_python.pooling(enabled=False)
+        url = urlsplit(self.URL)
+        return mssql_python.connect(
+            server=f"{url.hostname},{url.port or 1433}",
+            database=database,
+            uid=unquote(url.username),
+            pwd=unquote(url.password),
+            trustservercertificate="yes",
+            autocommit=True,
+        )
+
+    def run(self, *statements):
+        connection = self.connect()
+        for statement in statements:
+            connection.execute(statement)
+        connection.close()
+
+    def new_database(self):
+        """The URL and name of a new, empty database, set up as the manual recommends."""
+        name = f"test_{uuid.uuid4().hex[:12]}"
+        self.run(
+            f"create database {name}",
+            f"alter database {name} set allow_snapshot_isolation on",
+            f"alter database {name} set read_committed_snapshot on",
+        )
+        return urlsplit(self.URL)._replace(path=f"/{name}").geturl(), name
+
+    def drop(self, name):
+        self.run(
+            f"alter database {name} set single_user with rollback immediate",
+            f"drop database {name}",
+        )

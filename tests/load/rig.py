@@ -9,10 +9,12 @@ from freshline.config import parse_config
 from freshline.load import Loader
 from freshline.load.request import LoadRequest
 from freshline.warehouse import open_warehouse
+from tests.servers import GivenSqlServer
 from tests.support import Notes
 
-SOURCES = ["postgres", "sqlite", "duckdb", "mariadb"]
-WAREHOUSES = ["duckdb", "postgres", "mariadb"]
+GIVEN = ["mssql"] if GivenSqlServer.URL else []
+SOURCES = ["postgres", "sqlite", "duckdb", "mariadb", *GIVEN]
+WAREHOUSES = ["duckdb", "postgres", "mariadb", *GIVEN]
 NOW = datetime(2026, 6, 15, 12, tzinfo=UTC)
 
 
@@ -41,9 +43,12 @@ class Rig:
         path.write_text(json.dumps(whole, ensure_ascii=False), encoding="utf-8")
         return path
 
-    def _call(self, method, name, now, options):
+    def config(self):
         path = self.write_config()
-        config = parse_config(path.read_bytes(), path)
+        return parse_config(path.read_bytes(), path)
+
+    def _call(self, method, name, now, options):
+        config = self.config()
         self.notes = Notes()
         with open_warehouse(config) as warehouse, Loader(config, warehouse) as loader:
             return getattr(loader, method)(LoadRequest(name, now, self.notes, **options))

@@ -48,15 +48,28 @@ def clock_text(values: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
     if getattr(values.type, "tz", None):
-        values = values.cast(pa.timestamp(values.type.unit, "UTC"))
-    text = pc.replace_substring(values.cast(pa.string()), "Z", "+00")
+        in_utc = values.cast(pa.timestamp(values.type.unit)).cast(pa.string())
+        values = pc.binary_join_element_wise(in_utc, "+00", "")
+    text = values.cast(pa.string())
     return pc.replace_substring_regex(text, r"(?:\.0+|(\.\d*[1-9])0+)(\+00)?$", r"\1\2")
+
+
+def parsed(values: pa.Array, arrow: pa.DataType) -> pa.Array:
+    """A cast that also reads text as a time of day, or as a decimal padded past 38 digits."""
+    import pyarrow.compute as pc
+
+    if is_text(values.type) and pa.types.is_decimal(arrow):
+        values = pc.replace_substring_regex(values, r"^([^eE]*\.\d+?)0+$", r"\1")
+    if is_text(values.type) and pa.types.is_time(arrow):
+        dated = pc.binary_join_element_wise("1970-01-01", values.cast(pa.string()), " ")
+        values = dated.cast(pa.timestamp(arrow.unit))
+    return values.cast(arrow)
 
 
 def typed_or_text(values: pa.Array, column_type: ColumnType) -> pa.Array:
     """Text as its Arrow type, or left as it is if Arrow cannot hold one of the values."""
     try:
-        return values.cast(arrow_type(column_type))
+        return parsed(values, arrow_type(column_type))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return values
 

@@ -117,6 +117,12 @@ class Connection:
     def is_busy(self) -> bool:
         return bool(self._running and not self._running.done())
 
+    def escaped(self, text: str) -> str:
+        """Text as it is written between quotes, under this session's sql_mode."""
+        if "NO_BACKSLASH_ESCAPES" not in self.modes:
+            text = text.replace("\\", "\\\\")
+        return text.replace("'", "''")
+
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         self._running = running = asyncio.run_coroutine_threadsafe(work, self._loop)
         return running

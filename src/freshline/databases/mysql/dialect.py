@@ -10,6 +10,8 @@ from freshline.databases.dialect import Value, WarehouseDialect
 from freshline.databases.mysql.types import NATIVE, TINYINT, is_bit
 
 STRINGS = frozenset({Kind.TEXT, Kind.BINARY, Kind.JSON, Kind.UUID})
+# An explicit collation outranks the columns' own, which may not mix.
+BYTE_COMMA = "_binary',' collate `binary`"
 # A row's varchar columns share 65,535 bytes, at four to a character.
 _LONGEST_VARCHAR = 1000
 _INTEGERS = {8: "tinyint", 16: "smallint", 32: "int", 64: "bigint"}
@@ -48,8 +50,9 @@ class MySqlDialect(WarehouseDialect):
     def operand(self, column: Column) -> str:
         name = self.spelled_exactly(column)
         if column.type.kind in MOMENTS:
-            # A date with a zero part is loaded as NULL.
-            return f"(case when year({name}) * month({name}) * day({name}) > 0 then {name} end)"
+            # A date with a zero part is loaded as NULL, and 30 February stops the read by name.
+            is_real = f"year({name}) > 0 and day({name}) between 1 and day(last_day({name}))"
+            return f"(case when {is_real} then {name} end)"
         # MariaDB sorts its UUID type by the last group first.
         return f"cast({name} as char)" if column.type.kind is Kind.UUID else name
 
@@ -137,7 +140,7 @@ class MySqlDialect(WarehouseDialect):
                 value = f"length({value}), {value}" if is_short else f"sha2({value}, 256)"
             # concat_ws skips NULL, so an empty part closes each column.
             parts.append(f"{value}, ''")
-        return f"concat_ws(_binary',', {', '.join(parts)})"
+        return f"concat_ws({BYTE_COMMA}, {', '.join(parts)})"
 
     def digest(self, columns: Sequence[Column], prefix: str = "") -> str:
         return f"unhex(left(sha2({self.serialized(columns, prefix)}, 256), 32))"

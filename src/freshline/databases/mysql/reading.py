@@ -15,7 +15,7 @@ import pyarrow.csv
 from freshline.columns import MOMENTS, Column, Kind
 from freshline.databases.arrow import arrow_type, exactly, typed_or_text
 from freshline.databases.mysql.connection import Connection, RawRow
-from freshline.databases.mysql.dialect import STRINGS, MySqlDialect
+from freshline.databases.mysql.dialect import BYTE_COMMA, STRINGS, MySqlDialect
 from freshline.databases.mysql.types import is_bit
 from freshline.reporting import Reporter
 from freshline.wording import count
@@ -32,7 +32,7 @@ def read(
     selected = [_DIALECT.quote(column.name) for column in apart]
     if joined:
         values = (f"ifnull({_DIALECT.spelled_exactly(column)}, '')" for column in joined)
-        selected.append(f"concat_ws(_binary',', {', '.join(values)}, x'0a')")
+        selected.append(f"concat_ws({BYTE_COMMA}, {', '.join(values)}, x'0a')")
     zeroed: Counter[str] = Counter()
     lists = connection.stream(f"select {', '.join(selected)} from {rows}")
     with contextlib.closing(lists):

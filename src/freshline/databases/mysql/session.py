@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 # A row's 65,535 bytes at four to a character, less room for other columns and for scratch tables.
 _MOST_VARCHAR_CHARACTERS = 14_000
+_TRANSACTIONAL = ("InnoDB", "ROCKSDB")
 
 
 class MySqlSession(WarehouseSession):
@@ -110,6 +111,7 @@ class MySqlSession(WarehouseSession):
 
     def reset(self) -> bool:
         self._declared.clear()
+        self.has_snapshots = True
         try:
             if self._draft:
                 self._draft.discard()
@@ -145,6 +147,8 @@ class MySqlSession(WarehouseSession):
         if not (columns := catalogue.columns(self._connection, sql, writable=False)):
             return None
         self._declared[sql] = columns
+        located = TableName(name.schema or self._connection.url.database, name.name)
+        self.has_snapshots = catalogue.engine(self._connection, located) in ("", *_TRANSACTIONAL)
         return Relation(sql, catalogue.primary_key(self._connection, sql))
 
     def describe(self, rows: str) -> list[Column]:
@@ -212,7 +216,7 @@ class MySqlSession(WarehouseSession):
         sql, engine = self.dialect.table(actual), catalogue.engine(self._connection, actual)
         if engine is None:
             return StoredTable(located, sql, [])
-        if engine not in ("InnoDB", "ROCKSDB"):
+        if engine not in _TRANSACTIONAL:
             raise FreshlineError(
                 f"{located} exists in the warehouse but is "
                 + (f"a {engine} table, which cannot roll back." if engine else "not a table."),
@@ -260,7 +264,9 @@ class MySqlSession(WarehouseSession):
         add = f"alter table {table.sql} add"
         if value is not None:
             # A default fills the rows in the same statement, so no kill can leave them unmarked.
-            self.execute(f"{add} {self._definition(column)} default ({self.dialect.text(value)})")
+            # MariaDB misreads a backslash in one that is written in hexadecimal.
+            default = self._connection.escaped(value)
+            self.execute(f"{add} {self._definition(column)} default ('{default}')")
             self.execute(f"alter table {table.sql} modify {self._definition(column)}")
             return
         with _unless_row_too_large():

@@ -1,0 +1,96 @@
+"""What SQL Server's system views say about tables and queries."""
+
+from collections import defaultdict
+
+from freshline.columns import Column
+from freshline.databases.mssql.connection import Connection
+from freshline.databases.mssql.dialect import SqlServerDialect
+from freshline.databases.mssql.queries import hoisted
+from freshline.databases.mssql.types import column_type
+from freshline.databases.session import CatalogueEntry
+from freshline.errors import FreshlineError
+from freshline.names import TableName
+
+_TEXT = SqlServerDialect().text
+_DECLARED = """
+    case when t.name in ('decimal', 'numeric')
+           then concat(t.name, '(', c.[precision], ',', c.scale, ')')
+         when t.name in ('time', 'datetime2', 'datetimeoffset')
+           then concat(t.name, '(', c.scale, ')')
+         when t.name not like '%char' and t.name not like '%binary' then t.name
+         when c.max_length = -1 then concat(t.name, '(max)')
+         when t.name like 'n%' then concat(t.name, '(', c.max_length / 2, ')')
+         else concat(t.name, '(', c.max_length, ')') end
+"""
+# An alias type is read as its base type. CLR types, which all have the base 240, keep their names.
+_COLUMNS = f"""
+    select c.object_id, c.name, {_DECLARED} from sys.columns c
+    join sys.types t on t.user_type_id
+      = case when c.system_type_id = 240 then c.user_type_id else c.system_type_id end
+    where {{where}} order by c.object_id, c.column_id
+"""
+_KEYS = """
+    select i.object_id, col_name(i.object_id, k.column_id) from sys.indexes i
+    join sys.index_columns k on k.object_id = i.object_id and k.index_id = i.index_id
+    where i.is_primary_key = 1 and k.key_ordinal > 0 and {where} order by k.key_ordinal
+"""
+_TABLES = """
+    select object_id, schema_name(schema_id), name, rtrim(type) from sys.objects
+    where type in ('U', 'V') and is_ms_shipped = 0 and has_perms_by_name(
+        quotename(schema_name(schema_id)) + '.' + quotename(name), 'OBJECT', 'SELECT') = 1
+    order by 2, 3
+"""
+
+
+def object_type(connection: Connection, table: str) -> str | None:
+    """U for a table, V for a view, SN for a synonym."""
+    sql = f"select rtrim(type) from sys.objects where object_id = object_id({_TEXT(table)})"
+    return next((str(row[0]) for row in connection.fetch(sql)), None)
+
+
+def primary_key(connection: Connection, table: str) -> tuple[str, ...]:
+    where = f"i.object_id = object_id({_TEXT(table)})"
+    return tuple(name for _, name in connection.fetch(_KEYS.format(where=where)))
+
+
+def writable_columns(connection: Connection, table: str) -> list[Column]:
+    where = (
+        f"c.object_id = object_id({_TEXT(table)})"
+        " and c.is_computed = 0 and c.generated_always_type = 0 and t.name <> 'timestamp'"
+    )
+    found = connection.fetch(_COLUMNS.format(where=where))
+    return [Column(name, column_type(declared)) for _, name, declared in found]
+
+
+def describe(connection: Connection, select: str) -> list[Column]:
+    described = connection.fetch(
+        "select name, coalesce(system_type_name, user_type_name), error_message"
+        f" from sys.dm_exec_describe_first_result_set({_TEXT(hoisted(select))}, null, 0)"
+        " order by column_ordinal"
+    )
+    if faults := [fault for *_, fault in described if fault]:
+        raise FreshlineError(f"SQL Server ({connection.access.label}) says: {' '.join(faults)}")
+    return [
+        Column(name or f"column{place}", column_type(declared))
+        for place, (name, declared, _) in enumerate(described, 1)
+    ]
+
+
+def entries(connection: Connection) -> list[CatalogueEntry]:
+    columns, keys = defaultdict(list), defaultdict(list)
+    for table, name, declared in connection.fetch(_COLUMNS.format(where="c.is_hidden = 0")):
+        columns[table].append(Column(name, column_type(declared)))
+    for table, name in connection.fetch(_KEYS.format(where="1 = 1")):
+        keys[table].append(name)
+    return [
+        CatalogueEntry(TableName(schema, name), kind == "V", columns[table], tuple(keys[table]))
+        for table, schema, name, kind in connection.fetch(_TABLES)
+    ]
+
+
+def referrers(connection: Connection, table: str) -> dict[str, bool]:
+    found = connection.fetch(
+        "select object_name(parent_object_id), max(delete_referential_action) from sys.foreign_keys"
+        f" where referenced_object_id = object_id({_TEXT(table)}) group by parent_object_id"
+    )
+    return {name: bool(action) for name, action in found}

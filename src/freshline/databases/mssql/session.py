@@ -1,0 +1,305 @@
+"""One connection to SQL Server."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import re
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from freshline.columns import MOMENTS, TEXT, Column, ColumnType, Kind, common_type
+from freshline.databases.mssql import catalogue, queries
+from freshline.databases.mssql.connection import Connection
+from freshline.databases.mssql.dialect import SqlServerDialect
+from freshline.databases.mssql.types import native_name
+from freshline.databases.session import (
+    CatalogueEntry,
+    Relation,
+    Sample,
+    StoredTable,
+    WarehouseSession,
+)
+from freshline.errors import FreshlineError
+from freshline.names import BOOKKEEPING_PREFIX, TableName
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from freshline.deadline import Deadline
+    from freshline.reporting import Reporter
+
+_FACTS = """
+    select schema_name(), snapshot_isolation_state, case when N'a' = N'A' then 1 else 0 end,
+           convert(int, collationproperty('Latin1_General_100_BIN2_UTF8', 'CodePage'))
+    from sys.databases where name = db_name()
+"""
+_ROLL_BACK = "if @@trancount > 0 rollback transaction"
+_END_OF_BATCH = re.compile(r"^[ \t]*go[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
+
+
+class SqlServerSession(WarehouseSession):
+    dialect: SqlServerDialect
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        schema, snapshots, ignores_case, utf8 = connection.fetch(_FACTS)[0]
+        self._default_schema = connection.url.options.get("schema") or schema or "dbo"
+        self.has_snapshots = snapshots == 1
+        self.dialect = SqlServerDialect(has_utf8=bool(utf8), ignores_name_case=bool(ignores_case))
+        self._landing = ""
+        self._may_have_landed = False
+        self._reusable = True
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._connection.fetch(sql)
+
+    def execute(self, sql: str) -> int:
+        return self._connection.execute(sql)
+
+    def execute_script(self, sql: str) -> None:
+        self._reusable = False
+        for batch in filter(str.strip, _END_OF_BATCH.split(sql)):
+            self.fetch(batch)
+        self.fetch("while @@trancount > 0 commit transaction")
+
+    def begin_snapshot(self) -> None:
+        # The other ways to hold rows still would block the source's own writers during the read.
+        level = "snapshot" if self.has_snapshots else "read committed"
+        self.fetch(f"set transaction isolation level {level}; begin transaction")
+
+    def begin_locked(self, name: TableName, holder: str, deadline: Deadline) -> None:
+        # sys.dm_tran_locks shows only 32 characters of a lock's name.
+        table_lock, holder_lock = (
+            f"{BOOKKEEPING_PREFIX}_{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
+            for key in (name, (name, holder))
+        )
+        self.fetch("set transaction isolation level read committed")
+        while not self._take(table_lock, "begin transaction;"):
+            self.fetch(_ROLL_BACK)
+            if holder:
+                self._end_holder_of(holder_lock)
+            deadline.sleep(0.1)
+        self._take(holder_lock)
+        self._landing = self.qualified(TableName(None, table_lock))
+        # A run that was killed may have left it.
+        self._may_have_landed = catalogue.object_type(self._connection, self._landing) is not None
+        self._drop_landing()
+
+    def _take(self, lock: str, first: str = "") -> bool:
+        (status,), *_ = self.fetch(
+            f"{first} declare @status int; exec @status = sp_getapplock @Resource = '{lock}',"
+            " @LockMode = 'Exclusive', @LockOwner = 'Transaction', @LockTimeout = 0; select @status"
+        )
+        return bool(status >= 0)
+
+    def _end_holder_of(self, lock: str) -> None:
+        # A login without VIEW SERVER STATE and ALTER ANY CONNECTION can only wait.
+        with contextlib.suppress(FreshlineError):
+            for (session,) in self.fetch(
+                "select request_session_id from sys.dm_tran_locks"
+                " where resource_type = 'APPLICATION' and resource_database_id = db_id()"
+                f" and request_status = 'GRANT' and charindex('{lock}', resource_description) > 0"
+            ):
+                self.fetch(f"kill {session}")
+
+    def _drop_landing(self) -> None:
+        if self._may_have_landed:
+            with contextlib.closing(self._connection.another()) as outside:
+                outside.fetch(f"drop table if exists {self._landing}")
+            self._may_have_landed = False
+
+    def commit(self) -> None:
+        self.fetch("commit transaction")
+
+    def interrupt(self) -> None:
+        self._reusable = False
+        self._connection.interrupt()
+
+    def reset(self) -> bool:
+        try:
+            self.fetch(f"{_ROLL_BACK}; set transaction isolation level read committed")
+        except FreshlineError:
+            return False
+        return self._reusable
+
+    def close(self) -> None:
+        with contextlib.suppress(FreshlineError):
+            self._drop_landing()
+        self.reset()
+        self._connection.close()
+
+    def catalogue(self) -> list[CatalogueEntry]:
+        return catalogue.entries(self._connection)
+
+    def relation(self, name: TableName) -> Relation | None:
+        sql = self.qualified(name)
+        if catalogue.object_type(self._connection, sql) not in ("U", "V", "SN"):
+            return None
+        return Relation(sql, catalogue.primary_key(self._connection, sql))
+
+    def describe(self, rows: str) -> list[Column]:
+        return catalogue.describe(self._connection, f"select * from {rows}")
+
+    def settle(
+        self, rows: str, columns: Sequence[Column], preferred: Mapping[str, ColumnType]
+    ) -> list[Column]:
+        if loose := next((c for c in columns if native_name(c.type) == "sql_variant"), None):
+            raise FreshlineError(
+                f"Column {loose.name} is a sql_variant, whose values no one type holds exactly.",
+                remedy="Convert it in `sql`, or leave it out with `exclude`.",
+            )
+        return list(columns)
+
+    def narrow(self, rows: str, columns: Sequence[Column]) -> list[Column]:
+        """Every decimal here fits every warehouse, so these are times with seven digits."""
+        measures = []
+        for column in columns:
+            name = self.dialect.quote(column.name)
+            far = f"year({name}) not between 1678 and 2261"
+            measures += [
+                f"max(datepart(nanosecond, {name}) % 1000)",
+                "0" if column.type.kind is Kind.TIME else f"max(case when {far} then 1 else 0 end)",
+            ]
+        found = self.fetch(f"select {', '.join(measures)} from {rows}")[0]
+        narrowed = []
+        for column, is_fine, is_far in zip(columns, found[::2], found[1::2], strict=True):
+            if not is_fine:
+                narrowed.append(Column(column.name, replace(column.type, scale=6, native="")))
+            else:
+                narrowed.append(Column(column.name, TEXT) if is_far else column)
+        return narrowed
+
+    def row_hash(self, columns: Sequence[Column]) -> str:
+        return f"convert(bigint, {self.dialect.hashed(columns, 8)})"
+
+    def sum_of(self, row_hash: str) -> str:
+        return f"sum(convert(decimal(38, 0), {row_hash}))"
+
+    def read(
+        self, rows: str, columns: Sequence[Column], reporter: Reporter
+    ) -> Generator[pa.RecordBatch]:
+        from freshline.databases.mssql import bulk
+
+        return bulk.read(self._connection, rows, columns)
+
+    def resolve(self, name: TableName) -> TableName:
+        parts = (name.schema or self._default_schema, name.name)
+        return TableName(*(p.lower() if self.dialect.ignores_name_case else p for p in parts))
+
+    def qualified(self, name: TableName) -> str:
+        return self.dialect.table(TableName(name.schema or self._default_schema, name.name))
+
+    def locate(self, name: TableName) -> StoredTable:
+        sql = self.qualified(name)
+        kind = catalogue.object_type(self._connection, sql)
+        if kind not in ("U", None):
+            raise FreshlineError(
+                f"{name} exists in the warehouse but is not a table.",
+                remedy="Choose another name with `to`.",
+            )
+        columns = catalogue.writable_columns(self._connection, sql) if kind else []
+        return StoredTable(self.resolve(name), sql, columns)
+
+    def create_schema(self, schema: str) -> None:
+        if self.fetch(f"select schema_id({self.dialect.text(schema)})")[0][0] is None:
+            self.fetch(f"create schema {self.dialect.quote(schema)}")
+
+    def create_key(self, table: StoredTable, column: Column) -> None:
+        name, declared = self.dialect.quote(column.name), self.dialect.declare(column.type)
+        self.fetch(f"alter table {table.sql} alter column {name} {declared} not null")
+        self.fetch(f"alter table {table.sql} add primary key ({name})")
+
+    def retype_column(self, table: StoredTable, column: Column, *, discard: bool) -> None:
+        dialect, alter = self.dialect, f"alter table {table.sql}"
+        old = next(stored for stored in table.columns if stored.name == column.name)
+        name, declared = dialect.quote(column.name), dialect.declare(column.type)
+        if not discard and common_type(old.type, column.type) == column.type:
+            # ALTER COLUMN forgets whatever it is not told again.
+            (nullable, collation), *_ = self.fetch(
+                "select is_nullable, collation_name from sys.columns where object_id ="
+                f" object_id({dialect.text(table.sql)}) and name = {dialect.text(column.name)}"
+            )
+            declared += f" collate {collation}" if collation else ""
+            self.fetch(f"{alter} alter column {name} {declared} {'not ' * (not nullable)}null")
+            return
+        # Its own conversion would round a float, and refuses many pairs of types even for NULLs.
+        spare, values = f"{BOOKKEEPING_PREFIX}_spare", "null" if discard else dialect.plain(old)
+        if column.type.kind is Kind.TEXT != old.type.kind and not discard:
+            values = dialect.as_text(dialect.operand(old), old.type)
+        for statement in (
+            f"{alter} add {spare} {declared} null",
+            f"update {table.sql} set {spare} = {values}, {name} = null",
+            f"{alter} alter column {name} nvarchar(max) null",
+            f"{alter} alter column {name} {declared} null",
+            f"update {table.sql} set {name} = {spare}",
+            f"{alter} drop column {spare}",
+        ):
+            self.fetch(statement)
+
+    def scratch(self, purpose: str, select: str, indexed: Sequence[str] = ()) -> str:
+        name = f"#{BOOKKEEPING_PREFIX}_{purpose}"
+        self.fetch(f"drop table if exists {name}")
+        self.fetch(f"select * into {name} from ({select}) selected")
+        # Temporary tables outlast a commit.
+        self._reusable = False
+        return name
+
+    def write(
+        self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]
+    ) -> int:
+        from freshline.databases.mssql import bulk
+
+        self._may_have_landed = True
+        into = self.dialect.written(table)
+        written = bulk.write(self._connection, self._landing, into, columns, batches)
+        self._may_have_landed = False
+        return written
+
+    def _fingerprint(self, table: StoredTable, condition: str) -> tuple[int, str]:
+        count, hashes = self.fetch(
+            f"select count_big(*), {self.sum_of(self.row_hash(table.columns))}"
+            f" from {table.sql} where {condition}"
+        )[0]
+        return count, str(hashes)
+
+    def seal(self, table: StoredTable, condition: str) -> str:
+        return self._fingerprint(table, condition)[1]
+
+    def inspect(self, table: StoredTable, condition: str, seal: str) -> tuple[int, bool]:
+        count, fingerprint = self._fingerprint(table, condition)
+        return count, fingerprint == seal
+
+    def referrers(self, table: StoredTable) -> dict[str, bool]:
+        return catalogue.referrers(self._connection, table.sql)
+
+    def sample(self, sql: str, limit: int) -> Sample:
+        rows = f"{self.dialect.subquery(sql)} q"
+        columns = self.describe(rows)
+        texts = ", ".join(self.dialect.as_text(self.dialect.operand(c), c.type) for c in columns)
+        found = self.fetch(self.dialect.limited(f"select {texts} from {rows}", limit))
+        return Sample(tuple(column.name for column in columns), tuple(found))
+
+    @contextlib.contextmanager
+    def query(self, sql: str) -> Iterator[pa.RecordBatchReader]:
+        from freshline.databases.arrow import one_schema
+        from freshline.databases.mssql import bulk
+
+        self._reusable = False
+        queries.reading_words(sql)
+        columns = [
+            # The driver gives microseconds.
+            Column(c.name, replace(c.type, scale=6)) if c.type.kind in MOMENTS else c
+            for c in catalogue.describe(self._connection, sql)
+        ]
+        with contextlib.closing(bulk.query(self._connection, sql, columns)) as batches:
+            yield one_schema(columns, batches)
+
+    def size(self) -> int:
+        """That of the data, which is what SQL Server Express limits."""
+        (pages,), *_ = self.fetch(
+            "select sum(convert(bigint, fileproperty(name, 'SpaceUsed')))"
+            " from sys.database_files where type = 0"
+        )
+        return int(pages or 0) * 8192

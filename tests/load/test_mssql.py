@@ -1,0 +1,397 @@
+"""SQL Server's adapter against a stand-in for its driver, and on a live server if one is given."""
+
+import re
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+from types import SimpleNamespace
+
+import mssql_python
+import pyarrow as pa
+import pytest
+
+from freshline.config.urls import parse_url
+from freshline.databases.mssql.queries import hoisted, subquery
+from freshline.deadline import Deadline
+from freshline.errors import FreshlineError, Held, PassingError
+from freshline.source import catalogue
+from freshline.warehouse import open_warehouse
+from tests.databases import new_database
+from tests.load import mssql_stand_in, test_values
+from tests.load.rig import GIVEN, Rig, counts, only
+from tests.load.value_cases import CASES, GUID, WAREHOUSES, Stops
+from tests.servers import free_port
+
+STAND_IN = SimpleNamespace(engine="mssql", url="mssql://etl:word@127.0.0.1/dw")
+DESCRIBE, TOTALS = "describe_first_result_set", r"select sum\(_fl_come\)"
+live = pytest.mark.skipif(not GIVEN, reason="FRESHLINE_TEST_MSSQL_URL is not set")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    stand_in = mssql_stand_in.StandIn()
+    monkeypatch.setattr(mssql_python, "connect", stand_in.connect)
+    return stand_in
+
+
+@pytest.fixture
+def into(server, request, tmp_path):
+    """A rig from a real source into the stand-in."""
+    return lambda source: Rig(new_database(source, request, tmp_path, "a"), STAND_IN, tmp_path)
+
+
+@pytest.fixture
+def out_of(server, request, tmp_path):
+    """A rig from the stand-in, whose table t has these columns and gives this Arrow table."""
+
+    def rig(warehouse, declared, rows):
+        server.tables["[dbo].[t]"] = declared
+        server.answers = {
+            DESCRIBE: [(*column, None) for column in declared.items()],
+            r"select top \(\d+\) case": [(0, rows.num_rows, Decimal(-5))],
+            r"select count\(\*\), sum": [(rows.num_rows, Decimal(-5))],
+            r"min\(.*max\(": [(None, None)],
+            r"select [^,]*,? ?[^,]*\bmin\(": [(None,)],
+            r"^(with .*)?select (\[id\]|convert\(smallint)": rows,
+        }
+        return Rig(STAND_IN, new_database(warehouse, request, tmp_path, "dw"), tmp_path)
+
+    return rig
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "select 1 limit 1",
+        "select * from (with a as (select 1 as n) select n from a) q",
+        "select * from (select n from t order by n) q",
+        "select * from (select count(*) from t) q",
+        "select * from (select n from t)",
+        "select (1 from t",
+        "vacuum t",
+    ],
+)
+def test_the_stand_in_refuses_what_is_not_tsql(statement):
+    with pytest.raises(Exception, match=re.escape(statement[-6:]) + r"|Expecting \)"):
+        mssql_stand_in.check(statement)
+
+
+@pytest.mark.parametrize(
+    ("query", "statement"),
+    [
+        ("select a from t; -- end", "select * from (select a from t ) q"),
+        (
+            ";WITH c AS (select top 1 a from t order by a)\nSELECT a FROM c ORDER  BY a",
+            "WITH c AS (select top 1 a from t order by a) select * from (SELECT a FROM c ) q",
+        ),
+        (
+            "select top 5 [order by], 'order by' as x from t order by 1",
+            "select * from (select top 5 [order by], 'order by' as x from t order by 1 ) q",
+        ),
+        (
+            "select a from t order by a offset 2 rows",
+            "select * from (select a from t order by a offset 2 rows ) q",
+        ),
+        (
+            "select top 1 a from t union select 2 order by 1",
+            "select * from (select top 1 a from t union select 2 ) q",
+        ),
+        (
+            "select count(*), t.a, n = 1, rank() over (order by a) from t group by a",
+            "select * from (select count(*) as [column1], t.a, n = 1,"
+            " rank() over (order by a) as [column4] from t group by a ) q",
+        ),
+        (
+            "with c as (select 1 as n) select n + 1 from c option (maxrecursion 0);",
+            "with c as (select 1 as n) select * from (select n + 1 as [column1] from c ) q"
+            " option (maxrecursion 0)",
+        ),
+        ("-- why\nselect 1", "select * from (select 1 as [column1] ) q"),
+    ],
+)
+def test_a_query_becomes_a_subquery(query, statement):
+    assert " ".join(hoisted(f"select * from {subquery(query)} q").split()) == statement
+    mssql_stand_in.check(statement)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "exec report",
+        "select 1; select 2",
+        "select * into u from t",
+        "select 1 commit drop table t",
+        "with c as (select * from t) delete from c",
+        "",
+    ],
+)
+def test_a_query_that_could_write_is_refused(query):
+    with pytest.raises(FreshlineError, match="single query that reads"):
+        subquery(query)
+
+
+@pytest.mark.parametrize(
+    ("url", "login"),
+    [
+        ("u:p%3B%7D@db:1444/a", {"server": "db,1444", "uid": "u", "pwd": "p;}"}),
+        ("db/a?instance=SQLEXPRESS", {"server": "db\\SQLEXPRESS", "trusted_connection": "yes"}),
+        (
+            "app@db/a?authentication=ActiveDirectoryServicePrincipal&client_secret=s3cret",
+            {"server": "db", "uid": "app", "pwd": "s3cret"}
+            | {"authentication": "ActiveDirectoryServicePrincipal"},
+        ),
+        (
+            "db/a?Authentication=ActiveDirectoryDefault&TrustServerCertificate=true&driver=ODBC",
+            {"server": "db", "authentication": "ActiveDirectoryDefault"}
+            | {"trustservercertificate": "yes"},
+        ),
+    ],
+)
+def test_logins(server, url, login):
+    server.answers = {"has_perms_by_name": [(7, "dbo", "t", "U")], "is_hidden": [(7, "n", "money")]}
+    (entry,) = catalogue(parse_url(f"mssql://{url}", Path()))
+    assert (str(entry.name), str(entry.columns[0].type)) == ("dbo.t", "decimal(19,4)")
+    assert server.logins == [login | {"database": "a", "autocommit": True, "timeout": 20}]
+    parser = mssql_python.connection_string_parser._ConnectionStringParser
+    assert all(map(parser.normalize_key, login)), "the driver would ignore it"
+
+
+def test_the_real_driver_finds_a_server_that_is_down_a_passing_fault(request, tmp_path):
+    rig = Rig(new_database("sqlite", request, tmp_path, "a"), STAND_IN, tmp_path)
+    rig.settings["warehouse"] = f"mssql://etl:word@127.0.0.1:{free_port()}/dw"
+    with pytest.raises(PassingError, match="Could not connect to the warehouse"):
+        open_warehouse(rig.config()).size(Deadline(2))
+    rig.settings["warehouse"] += "?encrypted=no"
+    with pytest.raises(FreshlineError, match="Did you mean 'encrypt'"):
+        open_warehouse(rig.config()).size()
+
+
+@pytest.mark.parametrize(
+    ("state", "number", "error", "words"),
+    [
+        ("42000", 1222, PassingError, "holds a lock in the warehouse"),
+        ("40001", 1205, PassingError, "says: Why"),
+        ("08S01", 10054, PassingError, "was lost: Why"),
+        ("42000", 1105, FreshlineError, r"SQL Server \(the warehouse\) says: Why\.$"),
+    ],
+)
+def test_faults_are_told_apart_by_their_numbers(server, into, state, number, error, words):
+    rig = into("sqlite")
+    rig.numbered(1)
+    rig.table()
+    server.answers[r"^insert into \[dbo\].\[t\]"] = mssql_python.OperationalError(
+        "", "[Microsoft][ODBC Driver 18][SQL Server]Why.", sqlstate=state, native_error=number
+    )
+    with pytest.raises(FreshlineError, match=words) as raised:
+        rig.load()
+    assert type(raised.value) is error
+    assert "rollback" in server.statements[-1]
+    assert not [name for name in server.tables if re.search(r"_freshline_\w{20}", name)]
+
+
+@pytest.mark.parametrize("source", ["postgres", "mariadb", "sqlite", "duckdb"])
+def test_a_first_load_declares_the_types_of_the_matrix_and_commits_last(server, into, source):
+    rig = into(source)
+    cases = [c for c in CASES if c.source == source and isinstance(c.into["mssql"], str)]
+    test_values.fill(rig.source, cases)
+    rig.table(checks=[{"not_null": "id"}, {"unique": ["id", "c0"]}, {"sql": "select 1 from t"}])
+    assert rig.load().rows_added == server.copied[0].num_rows
+    assert list(server.tables["[dbo].[t]"].values())[1:] == [c.into["mssql"] for c in cases]
+    assert set(server.tables) == {"[dbo].[t]", "[dbo].[_freshline_tables]"}
+    steps = [
+        "sp_getapplock",
+        r"create table \[dbo\].\[t\]",
+        r"insert into \[dbo\].\[t\] with \(tablockx\)",
+        r"count\(\*\) from \(select 1 as \[column1\] from t",
+        r"insert into \[dbo\].\[_freshline_tables\]",
+        "commit transaction",
+    ]
+    places = [server.statements.index(server.sent(step)[-1], -60) for step in steps[:-1]]
+    assert places == sorted(places)
+    assert server.statements[places[-1] + 1] == steps[-1]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [case for case in CASES if isinstance(case.into["mssql"], Stops)],
+    ids=lambda case: case.declared,
+)
+def test_a_value_that_sql_server_cannot_hold_is_never_sent(server, into, case):
+    rig = into(case.source)
+    test_values.fill(rig.source, [case])
+    rig.table()
+    value = case.into["mssql"].value
+    with pytest.raises(FreshlineError, match=f"Column c0 holds '{value}', which SQL Server's"):
+        rig.load()
+    assert not server.copied
+
+
+@pytest.mark.parametrize("mode", ["full", "upsert", "append", "window", "archive"])
+def test_every_statement_of_a_merge_is_tsql(server, into, mode):
+    """The answers lead through each branch: repeats, foreign keys, new types, a vanished column."""
+    rig = into("postgres")
+    rig.source.run(
+        "create table t(id uuid, k text, c timestamptz, v bigint, w text, new date)",
+        f"insert into t values ('{GUID}', 'k', now(), 1, 'w', null)",
+    )
+    server.tables["[dbo].[t]"] = {
+        "id": "uniqueidentifier",
+        "k": "varchar(max)",
+        "c": "datetimeoffset(7)",
+        "v": "int",
+        "w": "float",
+        "old": "xml",
+    }
+    server.answers = {
+        "^select count_big": [(5, Decimal(1))],
+        "^select is_nullable": [(True, None)],
+        r"^select top \(1\) 1 from #": [(1,)],
+        r"^select count\(\*\) - count": [(0, 0)],
+        r"^select count\(\*\) from #": [(1,)],
+        TOTALS: [(2, 2, 2, 1, 1)],
+        "sys.foreign_keys": [("notes", 0)],
+        "^update t set": [(1,)],
+        r"^delete from \[dbo\].\[t\].* in \(select _fl_hash": [(1,)],
+        r"^insert.*o._fl_id is null": [(1,)],
+    }
+    settings = {"cursor": "c"} if mode != "full" else {}
+    settings |= {"keep": "9999d"} if mode == "window" else {}
+    rig.table(mode=mode, key=["id", "k"], tag={"site": "o'w"}, **settings)
+    with pytest.raises(Held):
+        rig.load()
+    assert rig.load(accept=True).rows_changed == 2
+    for purpose in ("stage", "tally", "identities", "edited", "saved"):
+        assert server.sent(rf"^select \* into #_freshline_{purpose} ")
+    assert server.sent(r"alter column \[v\] bigint null")
+    assert server.sent(r"set _freshline_spare = convert\(nvarchar\(4000\), \[w\], 3\)")
+    assert server.sent(r"try_convert\(varchar\(max\), c1\)")
+
+
+def test_derived_tables_samples_queries_and_scripts_are_tsql(server, into):
+    rig = into("sqlite")
+    declared = {"n": "real", "g": "uniqueidentifier", "at": "time(7)", "r": "timestamp"}
+    server.answers = {
+        DESCRIBE: [(*column, None) for column in declared.items()],
+        r"^with c .* select count\(\*\)": [(1,)],
+        r"select top \(5\)": [("1", GUID, "01:02:03", "7")],
+        "with result sets": pa.table(
+            [[0.5], [GUID.upper()], ["01:02:03.1234567"], [b"\0" * 6 + b"\1\0"]], list(declared)
+        ),
+        "fileproperty": [(2,)],
+    }
+    query = "with c as (select * from u) select * from c order by n"
+    rig.table(sql=query, to="dw.t", checks=[{"sql": query, "level": "warn"}])
+    server.answers["^select schema_id"] = [(None,)]
+    rig.load()
+    assert server.sent(r"^with c as \(select \* from u\) insert into \[dw\].\[t\]")
+    assert f"n=1, g={GUID}" in rig.warnings
+    with open_warehouse(rig.config()) as warehouse:
+        with warehouse.query(query, Deadline()) as reader:
+            row = [column.cast(pa.string())[0].as_py() for column in reader.read_all().columns]
+        warehouse.execute("delete from u\r\nGO\r\ndelete from v", Deadline())
+        assert warehouse.size() == 16_384
+    assert row == ["0.5", GUID, "01:02:03.123456700", "256"]
+    assert [sql.strip() for sql in server.sent("^.?delete")] == ["delete from u", "delete from v"]
+
+
+@pytest.mark.parametrize("warehouse", list(WAREHOUSES)[:3])
+@pytest.mark.parametrize("snapshots", [1, 0])
+def test_a_cursor_of_seven_digits_arrives_whole_and_a_rerun_is_no_change(
+    server, out_of, warehouse, snapshots
+):
+    declared = {
+        "id": "tinyint",
+        "c": "datetime2(7)",
+        "z": "datetimeoffset(7)",
+        "g": "uniqueidentifier",
+        "m": "money",
+    }
+    time = "2026-02-03 04:05:06.7654321"
+    # In the Arrow types that the driver's own tests expect of it.
+    given = [
+        pa.array([255], pa.uint8()),
+        *(pa.array([text], pa.large_string()) for text in (time, f"{time}+00", GUID.upper())),
+        pa.array([Decimal("1.2345")], pa.decimal128(19, 4)),
+    ]
+    rig = out_of(warehouse, declared, pa.table(given, list(declared)))
+    server.snapshots = snapshots
+    server.answers[r"datepart\(nanosecond"] = lambda sql: [(100, 0) * sql.string.count("datepart")]
+    rig.table(mode="archive", key="id", cursor="c")
+    assert rig.load().record.newest == time
+    assert [rig.load().rows_read, rig.load(full=True).updated] == [0, False]
+    stored = rig.warehouse.declared("t")
+    texts = ", ".join(rig.warehouse.text(name, stored[name]) for name in declared)
+    assert rig.warehouse.rows(f"select {texts} from t") == [
+        ("255", time, f"{time}+00", GUID, "1.2345")
+    ]
+    assert bool(server.sent("level snapshot; begin")) == bool(snapshots)
+
+
+@pytest.mark.parametrize(
+    ("declared", "values", "newest"),
+    [
+        ("timestamp", pa.array([2001]), "2001"),
+        ("date", pa.array([date(2026, 6, 1)]), "2026-06-01"),
+        ("datetime", pa.array([datetime(2026, 6, 1, 0, 0, 0, 3000)]), "2026-06-01 00:00:00.003"),
+        ("datetimeoffset(3)", pa.array([datetime(2026, 6, 1)]), "2026-06-01 00:00:00+00"),
+        ("float", pa.array([2.5]), "2.5"),
+    ],
+)
+def test_each_kind_of_cursor_is_read_by_ranges_in_tsql(server, out_of, declared, values, newest):
+    rig = out_of("duckdb", {"id": "int", "c": declared}, pa.table({"id": [1], "c": values}))
+    server.answers[r"^with c .*select top \(1\) \*"] = [(1,)]
+    query = "with c as (select * from t) select * from c order by id"
+    rig.table(from_="src", sql=query, mode="append", cursor="c", ready={"sql": query})
+    assert rig.load().record.newest == newest
+    server.answers[r"select top \(\d+\) case"] = [(0, 1, Decimal(6))]
+    assert rig.load().rows_read == 1
+    assert re.search(r"where \(.*\[c\]\)? < ", server.sent(r"select \[id\]")[-1])
+
+
+@pytest.mark.parametrize("declared", ["uniqueidentifier", "nvarchar(9)"])
+def test_scattered_keys_are_summarized_in_tsql(server, out_of, declared):
+    rig = out_of("duckdb", {"id": declared}, pa.table({"id": [GUID]}))
+    server.answers["is_primary_key"] = [(1, "id")]
+    rig.table()
+    assert rig.load().rows_added == 1
+    assert server.sent(r"convert\(binary\(4\), .* group by")
+
+
+def test_a_sql_variant_is_refused_by_name(out_of):
+    rig = out_of("duckdb", {"id": "int", "v": "sql_variant"}, pa.table({"id": [1]}))
+    rig.table()
+    with pytest.raises(FreshlineError, match="Column v is a sql_variant"):
+        rig.load()
+    rig.table(exclude="v")
+    assert rig.load().rows_added == 1
+
+
+@live
+@only(["mssql"])
+@pytest.mark.parametrize("snapshots", ["on", "off"])
+def test_live_rowversion_and_datetime2_cursors(rig, snapshots):
+    rig.source.run(
+        f"alter database current set allow_snapshot_isolation {snapshots}",
+        "create table t(id int primary key, c datetime2(7), r rowversion)",
+        "insert into t (id, c) values (1, '2026-02-03 04:05:06.7654321'), (2, null)",
+    )
+    rig.table(mode="upsert", key="id", cursor="r")
+    query = "with c as (select id, c from t) select * from c order by id"
+    rig.table("scan", from_="src", sql=query, mode="append", cursor="c")
+    assert rig.load("scan").record.newest == "2026-02-03 04:05:06.7654321"
+    assert [rig.load("scan").updated for _ in range(2)] == [False, False]
+    rig.load()
+    rig.source.run("update t set c = null where id = 1")
+    assert counts(rig.load()) == (0, 1, 0)
+
+
+@live
+@only(["postgres"], ["mssql"])
+def test_live_a_varchar_column_that_would_lose_a_letter_stops_the_load(rig):
+    rig.numbered(0)
+    rig.source.insert("t", [(1, "東京")])
+    rig.warehouse.run("create table t(id int, v varchar(max))")
+    rig.table()
+    with pytest.raises(FreshlineError, match="Column v holds '東京'"):
+        rig.load()
+    assert rig.warehouse.tables() == {"t", "_freshline_tables"}
