@@ -128,6 +128,16 @@ def own_server():
     yield from serve(PostgresServer)
 
 
+def test_a_crash_of_the_state_database_takes_back_nothing_that_was_written(site, own_server):
+    site.state = own_server.url()
+    database = site.configure().store.database
+    for job in ("a", "b", "c"):
+        database.write(("insert into freshline_jobs (job) values (?)", [job]))
+        own_server.stop()
+        own_server.start()
+        assert database.rows("select job from freshline_jobs where job = ?", job)
+
+
 def test_a_run_survives_a_restart_of_the_state_database(site, own_server):
     site.state = own_server.url()
     slow = f"slow: {{needs: sales, {noting('slow', until_exists('go'))}}}"

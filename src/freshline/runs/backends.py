@@ -32,7 +32,7 @@ class Backend(ABC):
 
     @abstractmethod
     def begin(self, durable: bool) -> None:
-        """Start writing. Only a durable commit waits for the disk; any survives a kill."""
+        """Start writing. A commit that is not durable may be lost with this machine's power."""
 
     @abstractmethod
     def passes(self, error: Exception) -> bool:
@@ -158,8 +158,8 @@ class Postgres(Backend):
         return self.connection.execute(sql.replace("%", "%%").replace("?", "%s"), values)
 
     def begin(self, durable: bool) -> None:
-        relax = "" if durable else "; set local synchronous_commit = off"
-        self.execute(f"begin isolation level read committed{relax}")
+        # Always durable: a run outlives a crash of the server, and builds on what it wrote.
+        self.execute("begin isolation level read committed")
 
     def passes(self, error: Exception) -> bool:
         if self.connection is None or self.connection.closed:
