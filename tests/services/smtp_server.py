@@ -1,6 +1,8 @@
 """A real SMTP server on loopback, which keeps what it accepts."""
 
+import asyncio
 import base64
+import contextlib
 import email
 import ssl
 from dataclasses import dataclass
@@ -70,6 +72,16 @@ class SmtpServer:
 
     def __exit__(self, *error):
         self._controller.stop()
+
+    @contextlib.contextmanager
+    def down(self):
+        """Nothing listens on its port within the block."""
+        self._controller.stop()
+        try:
+            yield
+        finally:
+            self._controller.loop = asyncio.new_event_loop()
+            self._controller.start()
 
     @property
     def service(self):

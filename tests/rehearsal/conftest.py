@@ -1,0 +1,3 @@
+from tests.examples.conftest import estate
+
+__all__ = ["estate"]

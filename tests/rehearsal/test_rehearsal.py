@@ -1,0 +1,97 @@
+"""A few weeks of each example, and proof that the rehearsal notices a broken product."""
+
+import random
+from datetime import date
+
+import pytest
+
+from freshline.actions import performer
+from freshline.load.guards import Guards
+from freshline.load.table_load import TableLoad
+from freshline.runs.steps import Steps
+from freshline.schedule import alerts
+from freshline.services.mail.smtp import Smtp
+from tests.examples.sites import SITES
+from tests.rehearsal.agenda import CALM, Spell, short_agendas
+from tests.rehearsal.rehearsal import Rehearsal
+from tests.rehearsal.troubles import TROUBLES
+
+SEED = 1
+SPRING, AUTUMN = date(2027, 3, 12), date(2027, 11, 5)
+FIRST_DAYS = dict(zip(SITES, (AUTUMN, SPRING, AUTUMN, SPRING), strict=True))
+
+
+def rehearse(name, estate, folder, agenda):
+    rehearsal = Rehearsal(SITES[name](estate, folder, FIRST_DAYS[name], SEED), FIRST_DAYS[name])
+    rehearsal.follow(agenda)
+    return rehearsal
+
+
+@pytest.mark.parametrize("name", SITES)
+def test_a_few_weeks(name, estate, tmp_path):
+    agenda = short_agendas(random.Random(SEED))[name]
+    rehearsal = rehearse(name, estate, tmp_path, agenda)
+    kinds = {spell.trouble.kind for spell in agenda if spell.trouble}
+    assert set(rehearsal.troubles) == {*kinds, "two weeks switched off"}
+    assert rehearsal.totals["changes of the clocks met"] == 1
+
+
+def test_those_weeks_hold_every_kind_of_trouble():
+    spells = (spell for agenda in short_agendas(random.Random(SEED)).values() for spell in agenda)
+    met = {spell.trouble.kind for spell in spells if spell.trouble}
+    assert met == {trouble.kind for troubles in TROUBLES.values() for trouble in troubles}
+
+
+def nothing(*arguments, **options):
+    return None
+
+
+def always(*arguments):
+    return True
+
+
+def sending_twice(self, mail, recipients, send=Smtp.send):
+    send(self, mail, recipients)
+    return send(self, mail, recipients)
+
+
+def refreshing_anyway(self, step, known, is_blocked=Steps._is_blocked):
+    """The step is reported as blocked, after it has done its work."""
+    if (blocked := is_blocked(self, step, known)) and step.result.name == "kpi":
+        performer(self._host.context("kpi", known, None, step.deadline, step, True)).run()
+    return blocked
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "broken", "kind", "complaint"),
+    [
+        (TableLoad, "_age_out", lambda *_: 0, None, "sales differs in"),
+        (Guards, "hold", nothing, "source cut short", "morning ended as updated"),
+        (Steps, "_is_blocked", refreshing_anyway, "late source", "refreshed on bad data"),
+        (Smtp, "send", lambda *_: [], None, "0 reports were mailed, not 1"),
+        (Smtp, "send", sending_twice, None, "2 reports were mailed, not 1"),
+        (alerts, "window_closed", nothing, "late source", r"Alerts missing: \[\("),
+        (alerts, "_raise", always, "row that fails a check", r"too many: \[\("),
+    ],
+    ids=[
+        "wrong rows",
+        "no guard",
+        "bad refresh",
+        "no mail",
+        "two mails",
+        "no alert",
+        "many alerts",
+    ],
+)
+def test_a_broken_product_is_caught(
+    owner, name, broken, kind, complaint, estate, tmp_path, monkeypatch
+):
+    trouble = next((each for each in TROUBLES["kpi-dashboard"] if each.kind == kind), None)
+
+    def agenda():
+        yield CALM
+        monkeypatch.setattr(owner, name, broken)
+        yield Spell(trouble)
+
+    with pytest.raises(AssertionError, match=complaint):
+        rehearse("kpi-dashboard", estate, tmp_path, agenda())
