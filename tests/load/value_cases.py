@@ -120,7 +120,7 @@ POSTGRES = [
     ("smallint", same(-32768), SMALLINT),
     ("bigint", BIGINTS, BIGINT),
     ("numeric(18,6)", same(D("7000000000.000003"), D("-0.000009")), decimals(18, 6)),
-    ("numeric", same(D("12345.678"), D("0.5")), decimals(18, 3) | {"postgres": "numeric"}),
+    ("numeric", same(D("12345.678"), D("0.5")), decimals(8, 3) | {"postgres": "numeric"}),
     (
         "numeric(60,10)",
         same(WIDE),
@@ -190,7 +190,7 @@ MARIADB = [
     (
         "decimal(65,30)",
         same(D("1234567890.25")),
-        decimals(18, 2) | {"postgres": "numeric(65,30)", "mariadb": "decimal(65,30)"},
+        decimals(12, 2) | {"postgres": "numeric(65,30)", "mariadb": "decimal(65,30)"},
     ),
     ("float", SINGLES, REAL),
     ("double", DOUBLES, DOUBLE),
