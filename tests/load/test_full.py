@@ -326,7 +326,7 @@ def test_preview_says_what_would_happen_and_writes_nothing(rig):
     rig.table()
     rig.table("total", sql="select count(*) as n from t")
     assert "Would read all 40 rows" in rig.preview()
-    assert "once t has been loaded" in rig.preview("total")
+    assert "after the first load of t." in rig.preview("total")
     assert not (rig.folder / "dw.duckdb").exists()
     assert rig.warehouse.tables() == set()
     rig.load()

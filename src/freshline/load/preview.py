@@ -34,7 +34,7 @@ def preview(
     if not origin or (session and not all(session.locate(config.target(n)).columns for n in needs)):
         return [
             *lines,
-            f"It can be built once {listing(needs) or 'the warehouse'} has been loaded.",
+            f"It can be built after the first load of {listing(needs) or 'the warehouse'}.",
         ]
     timeline = Timeline(table, request.now, config.zone)
     with origin.open(standing.known_types if standing else {}) as source:
