@@ -1,5 +1,6 @@
 """The HTTP server under every fake service: routes, a record of requests, and injected faults."""
 
+import contextlib
 import json
 import re
 import threading
@@ -109,6 +110,11 @@ class _Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+
+    def handle(self):
+        # A client that is killed resets its connection.
+        with contextlib.suppress(ConnectionResetError):
+            super().handle()
 
     def serve(self):
         url = urlsplit(self.path)
