@@ -27,6 +27,8 @@ class Step:
         self.is_good = False
         """Whether its latest try succeeded."""
         self.was_good_on = None
+        self.is_read_in_full = False
+        """Whether its latest success was a forced full load."""
 
 
 class Table(Step):
@@ -71,7 +73,10 @@ class Mirror(Table):
 
 
 class RollingYear(Mirror):
+    """Mode `window`, with a rebuild in each month's first load."""
+
     def succeed(self, day, full):
+        self.is_read_in_full = not self.was_good_on or self.was_good_on.month != day.month
         start, cursor = at(day - timedelta(days=365)), self.source.cursor
         self.rows = {key: row for key, row in self.source.shown.items() if row[cursor] >= start}
 
@@ -80,6 +85,7 @@ class Keeper(Mirror):
     """Modes `upsert` and `append`, for a source whose ids are unique."""
 
     def succeed(self, day, full):
+        self.is_read_in_full = full
         self.rows = ({} if full else self.rows) | self.source.shown
 
 

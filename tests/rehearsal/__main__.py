@@ -1,20 +1,13 @@
 """Rehearse the examples for 400 days, and print the totals: python -m tests.rehearsal"""
 
 import argparse
-import logging
-import tempfile
-import time
 from collections import Counter
-from datetime import date
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 
-from tests.examples.estate import open_estate
 from tests.examples.sites import SITES
-from tests.examples.sources import DAY
-from tests.rehearsal.agenda import long_agenda
-from tests.rehearsal.rehearsal import Rehearsal
-
-FIRST_DAY = date(2027, 2, 1)
+from tests.rehearsal.year import rehearse
 
 
 def show(heading, counts):
@@ -30,17 +23,13 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", choices=SITES, action="append", help="one example; repeatable")
     options = parser.parse_args()
-    logging.disable()
-    rehearsals = {}
-    with tempfile.TemporaryDirectory() as folder, open_estate(Path(folder)) as estate:
-        for name in options.only or SITES:
-            began = time.monotonic()
-            site = SITES[name](estate, Path(folder), FIRST_DAY, options.seed)
-            rehearsals[name] = rehearsal = Rehearsal(site, FIRST_DAY)
-            rehearsal.follow(long_agenda(site), FIRST_DAY + (options.days - 1) * DAY)
-            print(f"{name}: {options.days} days in {time.monotonic() - began:.0f} s", flush=True)
-    show("Trouble", {name: each.troubles for name, each in rehearsals.items()})
-    show("Result", {name: each.totals for name, each in rehearsals.items()})
+    names = options.only or list(SITES)
+    with ProcessPoolExecutor(len(names), get_context("spawn")) as pool:
+        work = partial(rehearse, days=options.days, seed=options.seed)
+        troubles, totals = zip(*pool.map(work, names), strict=True)
+    show("Trouble", dict(zip(names, troubles, strict=True)))
+    show("Result", dict(zip(names, totals, strict=True)))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -34,7 +34,7 @@ class Rehearsal:
         """The jobs with a window that have given notice of the present trouble."""
         self._owed = Counter()
         """Alerts that should be on their way, by day, job and kind."""
-        self._was_off = self._is_behind = False
+        self._was_off = self._is_behind = self._is_calm = False
 
     def follow(self, agenda, last_day=None):
         with self._trouble:
@@ -57,6 +57,7 @@ class Rehearsal:
     def _pass_day(self, spell, number):
         site, day = self.site, self.day
         self.runs.clear()
+        self._is_calm = not (spell.trouble or self._is_behind)
         site.trade(day - DAY)
         if spell.trouble and not number:
             trouble = spell.trouble
@@ -149,6 +150,16 @@ class Rehearsal:
             found = "good" if step.outcome.is_good else step.outcome
             assert found == wanted, f"{step.name} is {step.outcome}, not {wanted}"
             self.totals["loads held"] += step.outcome == HELD
+            if is_good:
+                self._check_effort(step, self.site.steps[step.name])
+
+    def _check_effort(self, step, expected):
+        """Equal rows cannot tell a forced full load from an increment."""
+        if expected.is_read_in_full:
+            assert step.rows_read >= len(expected.rows), f"{step.name} was not read in full"
+            self.totals["full loads"] += 1
+        elif isinstance(expected, model.RollingYear) and self._is_calm:
+            assert step.rows_read < len(expected.rows) / 4, f"{step.name} read {step.rows_read}"
 
     def _kill(self, name, job, moment):
         """Afterwards, each table must hold all of its old rows or all of the new."""
