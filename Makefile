@@ -1,12 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# The demo never writes into a folder that is in use.
+DEMO ?= freshline-demo$(if $(wildcard freshline-demo),-$(shell date +%Y%m%d-%H%M%S))
 PEERS = bench/work/peers
 
 .PHONY: demo test lint docs bench
 
 demo: $(VENV)/.base
-	$(BIN)/freshline demo
+	$(BIN)/freshline demo $(DEMO)
 
 test: $(VENV)/.dev $(VENV)/.tabcmd
 	FRESHLINE_TEST_TABCMD=$(abspath $(VENV))/tabcmd/bin/tabcmd $(BIN)/python -m pytest -n 2 $(ARGS)
