@@ -111,12 +111,12 @@ def test_an_archive_that_nears_its_retention_is_told_of_even_while_paused(rig):
     rig.add("sales", "2027-05-01")
     rig.slot("j", "00:00", "2027-05-01")
     pause(rig.project, "j")
-    told = {}
+    told = []
     for day in range(2, 26):
         rig.slot("j", "00:00", f"2027-05-{day:02}")
-        told |= {day: subject for subject in rig.new_subjects()}
+        told += [(day, subject) for subject in rig.new_subjects()]
     lose = "The archive sales starts to lose rows"
-    assert told == {11: f"{lose} in 10 days", 19: f"{lose} in 48 h", 21: f"{lose} now"}
+    assert told == [(11, f"{lose} in 10 days"), (19, f"{lose} in 48 h"), (21, f"{lose} now")]
 
 
 def test_a_warehouse_that_nears_its_limit_is_told_of_once(rig):
@@ -230,3 +230,17 @@ def test_an_unusual_load_is_flagged_in_the_log_and_told(rig):
     assert rig.new_subjects() == ["Unusual load: sales"]
     warnings = rig.project.log()[0].step("sales").warnings
     assert "The table has 1,010 rows; it usually has 2 rows to 9 rows." in warnings
+
+
+def test_a_job_that_is_named_like_a_password_still_alerts_its_own_recipients(rig):
+    (rig.folder / "down").touch()
+    job = {"run": "kpi", "schedule": HOURLY, "alert": "owner@example.org"}
+    rig.configure(
+        sources={"shop": "postgresql://ann:quokka-7@127.0.0.1/shop"},
+        actions={"kpi": failing_while("down")},
+        jobs={"quokka-7": job},
+        alerts={},
+    )
+    rig.slot("quokka-7", "08:00")
+    [mail] = rig.new_mails()
+    assert (mail["To"], mail["Subject"]) == ("owner@example.org", "[freshline] *** failed: kpi")

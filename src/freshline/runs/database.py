@@ -27,7 +27,7 @@ JSON_COLUMNS = {
 # Names and keys are never masked: a password that happens to spell one must not break look-ups.
 _IDENTIFIERS = {
     *("id", "run", "step", "job", "names", "kind", "outcome", "cause", "level", "key"),
-    *("version", "acted_on", "media_type"),
+    *("version", "acted_on", "media_type", "label", "labels"),
 }
 
 

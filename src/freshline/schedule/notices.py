@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import html
+import json
 import logging
 import uuid
 from dataclasses import asdict, dataclass, replace
@@ -17,7 +18,7 @@ from freshline.config.mail import GraphMailService, OutboxService, SmtpService
 from freshline.config.remote import Remote
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
-from freshline.runs.database import Row, update, upsert
+from freshline.runs.database import Row, scrubbed, update
 from freshline.runs.project import Project
 from freshline.secrets import redact
 
@@ -78,9 +79,10 @@ def _heartbeat(config: Config, notice: Notice) -> str | None:
 
 def _store(project: Project, channel: str, notice: Notice) -> None:
     now = project.now()
-    times = {"raised_at": now, "due_at": now}
-    row = {"id": uuid.uuid4().hex, "channel": channel, "value": asdict(notice), **times}
-    project.store.database.write(upsert("freshline_notices", "id", row))
+    # The jobs' names are left unmasked, since they find the recipients.
+    value = json.dumps(scrubbed(asdict(notice)) | {"jobs": notice.jobs})
+    sql = "insert into freshline_notices (id, channel, value, raised_at, due_at) values (?,?,?,?,?)"
+    project.store.database.write((sql, [uuid.uuid4().hex, channel, value, now, now]))
 
 
 def undelivered(project: Project) -> list[str]:
