@@ -148,6 +148,25 @@ def test_a_table_with_a_trigger_is_never_swapped_for_a_copy(rig):
     assert rig.ids() == [1, 2, 3]
 
 
+def test_the_grant_in_the_manual_suffices_and_hidden_triggers_are_not_lost(rig):
+    name = rig.warehouse.name
+    manual = (test_values.ROOT / "docs" / "mysql.md").read_text(encoding="utf-8")
+    grant = re.search(r"grant [^;]*", manual)[0].replace("dw.* to etl", f"{name}.* to {name}")
+    rig.warehouse.run(f"create user {name}", grant)
+    rig.settings["warehouse"] = rig.warehouse.url.replace("root@", f"{name}@")
+    load_numbered(rig)
+    rig.table(columns={"id": "text"})
+    rig.load()
+    rig.warehouse.run(
+        "create trigger mine before insert on t for each row set @n = 1",
+        f"revoke trigger on {name}.* from {name}",
+    )
+    rig.table(columns={"id": "integer"})
+    with pytest.raises(FreshlineError, match="TRIGGER privilege"):
+        rig.load()
+    assert rig.ids() == ["1", "2", "3"]
+
+
 def test_a_column_added_by_a_held_load_is_not_taken_for_tampering(rig):
     load_numbered(rig, checks=[{"not_null": "v"}])
     rig.source.run("alter table t add n int default 7", "insert into t values (4, null)")

@@ -1,5 +1,6 @@
 """What MySQL's catalogue says about tables."""
 
+import re
 from collections import defaultdict
 
 from freshline.columns import Column
@@ -89,9 +90,10 @@ def referrers(connection: Connection, name: TableName) -> dict[str, bool]:
 
 
 def has_ties(connection: Connection, name: TableName) -> bool:
-    """Whether a table has triggers or foreign keys, which a copy of it would lack."""
+    """Whether a table may have triggers or foreign keys, which a copy of it would lack."""
     return bool(
-        referrers(connection, name)
+        not _sees_triggers(connection, name)
+        or referrers(connection, name)
         or connection.fetch(
             "select 1 from information_schema.triggers"
             f" where {is_named(name, 'event_object_schema', 'event_object_table')}"
@@ -99,3 +101,13 @@ def has_ties(connection: Connection, name: TableName) -> bool:
             f" where {is_named(name)} and constraint_type = 'FOREIGN KEY'"
         )
     )
+
+
+def _sees_triggers(connection: Connection, name: TableName) -> bool:
+    """The catalogue hides them from a login that lacks the TRIGGER privilege."""
+    places = ("*.*", f"{name.schema}.*", str(name))
+    grants = (re.sub(r'[`"\\]', "", grant) for (grant,) in connection.fetch("show grants"))
+    held = (
+        re.match(r"GRANT .*(?:ALL PRIVILEGES|TRIGGER).* ON (.*) TO ", grant) for grant in grants
+    )
+    return any(grant and grant[1] in places for grant in held)

@@ -5,6 +5,7 @@ name: a draft. Its rows commit with the bookkeeping, in the same statement that 
 So a draft that a killed run left is whole if it has rows, and is rubbish if it has none.
 """
 
+import contextlib
 import hashlib
 from collections.abc import Sequence
 
@@ -58,8 +59,9 @@ class Draft:
             if catalogue.has_ties(self._connection, self.name):
                 raise FreshlineError(
                     f"Column {column} needs a type that may not hold its present values. "
-                    f"{self._connection.product} cannot undo such a change, and {self.name} has "
-                    "triggers or foreign keys, so it cannot be tried on a copy.",
+                    f"{self._connection.product} cannot undo such a change, and it cannot be "
+                    f"tried on a copy: {self.name} has triggers or foreign keys, or this login "
+                    "lacks the TRIGGER privilege to tell.",
                     remedy=f"Change it yourself: alter table {self._live} modify {definition}",
                 )
             self._connection.execute(f"create table {_DIALECT.table(self._next)} like {self._live}")
@@ -89,7 +91,9 @@ class Draft:
             renames = f"{self._live} to {_DIALECT.table(self._old)}, {renames}"
         self._connection.execute(f"rename table {renames}" if draft else "commit")
         if draft == self._next:
-            self._drop(self._old)
+            # The rows are live, so a failure here is left for the next load to clear away.
+            with contextlib.suppress(FreshlineError):
+                self._drop(self._old)
 
     def discard(self) -> None:
         self._connection.execute("rollback")
