@@ -29,6 +29,8 @@ class FakeGraph(FakeEntra):
         self.files = {}
         self.uploads = {}
         self.after_piece = lambda: None
+        self.upload_tags = ()
+        """The tags in the answer to a last piece. The reference's example has none."""
         self._saves = 0
         libraries = [{"name": "Documents", "id": "b!main"}, {"name": "Board", "id": "b!board"}]
         for pattern, body in {
@@ -98,7 +100,8 @@ class FakeGraph(FakeEntra):
             return Reply(202, {"nextExpectedRanges": [f"{len(content)}-"]})
         del self.uploads[number]
         self.save(*key, bytes(content))
-        return Reply(200, self.files[key].item)
+        tags = {tag: self.files[key].item[tag] for tag in self.upload_tags}
+        return Reply(200, {"id": "A1", "size": total, "file": {}, **tags})
 
     def _abandon(self, request, number):
         self.uploads.pop(number, None)

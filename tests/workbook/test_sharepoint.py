@@ -34,7 +34,9 @@ def stored(graph, path, drive="b!main", name=NAME):
     return cells(copy, "B3:C5")
 
 
-def test_it_refreshes_once_and_again_when_a_copy_is_published(shop, graph, path):
+@pytest.mark.parametrize("tags", [[], ["eTag"], ["eTag", "cTag"]])
+def test_it_refreshes_once_and_again_when_a_copy_is_published(shop, graph, path, tags):
+    graph.upload_tags = tags
     assert shop.plan().ok and not graph.seen("POST", "Upload")
     assert (shop.run().outcome, stored(graph, path)) == ("updated", FRESH)
     assert graph.seen("POST", "Upload")[0].headers["If-Match"] == '"{A1},1"'
@@ -107,3 +109,8 @@ def test_wrong_settings_are_named(shop, graph, change, said):
     graph.service |= change
     result = shop.run()
     assert said in result.message and CLIENT_SECRET not in result.text + shop.log
+
+
+def test_an_upload_that_graph_dropped_is_begun_again(shop, graph, path):
+    graph.fail("PUT", "upload", Reply(404))
+    assert (shop.run().outcome, stored(graph, path)) == ("updated", FRESH)

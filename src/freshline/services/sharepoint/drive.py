@@ -11,7 +11,7 @@ from freshline.config.excel import SharePointService
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, PassingError, Waiting, suggest
 from freshline.services.entra import EntraClient
-from freshline.services.http import Http, error_text, json_object
+from freshline.services.http import Http, Unanswered, error_text, json_object
 
 # Graph takes pieces in multiples of 320 KiB.
 PIECE = 32 * 320 * 1024
@@ -88,6 +88,8 @@ class Drive:
                     response = self._http.request(
                         "PUT", session, deadline, content=piece, headers=place
                     )
+                    if response.status_code == 404:
+                        raise PassingError(f"SharePoint dropped the upload of {path}.")
                     _accepted(response, path)
         except FreshlineError:
             with contextlib.suppress(FreshlineError):
@@ -95,7 +97,19 @@ class Drive:
             raise
         if response.status_code == 202:
             raise PassingError(f"SharePoint did not finish the upload of {path}.")
-        return Item.of(response)
+        return self._uploaded(response, path, deadline)
+
+    def _uploaded(self, response: httpx.Response, path: str, deadline: Deadline) -> Item:
+        """The answer to the last piece need not have the tags."""
+        try:
+            if {"eTag", "cTag"} <= json_object(response).keys():
+                return Item.of(response)
+            item = self.item(path, deadline)
+        except FreshlineError:
+            item = None
+        if not item:
+            raise Unanswered(f"SharePoint took {path} but did not say what it now holds.")
+        return item
 
     def _require(self, path: str, content_tag: str | None, deadline: Deadline) -> Item | None:
         item = self.item(path, deadline)
