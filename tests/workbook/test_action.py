@@ -14,6 +14,7 @@ from freshline.faultpoints import KILLED
 from freshline.workbook import patch, render
 from tests.workbook.books import (
     OLD_ROWS,
+    add_part,
     cells,
     changed_parts,
     parts,
@@ -93,17 +94,34 @@ def test_two_actions_share_a_workbook_and_come_to_rest(shop, path):
     assert (shop.run().outcome, shop.run(step="other").outcome) == ("unchanged", "unchanged")
 
 
-def test_save_as_leaves_the_template_and_fills_every_table(shop, path):
+def test_save_as_leaves_the_template_and_rewrites_the_changed_tables(shop, path):
     add_costs(shop, path)
     shop.excel["save_as"], result = "out/today.xlsx", shop.folder / "out" / "today.xlsx"
     template = path.read_bytes()
     shop.run()
     shop.sell()
-    shop.run()
+    assert shop.run().message == "Saved today.xlsx: Sales has 3 rows."
     assert (cells(result, "B5:B5"), cells(result, "B2:B2", "Costs")) == ([["pad"]], [[-5]])
     assert (path.read_bytes(), shop.run().outcome) == (template, "unchanged")
     result.unlink()
     assert (shop.run().outcome, result.exists()) == ("updated", True)
+
+
+@pytest.mark.parametrize("change", ["template", "saved file", "list"])
+def test_save_as_goes_back_to_the_template(shop, path, change):
+    add_costs(shop, path)
+    shop.excel["save_as"], result = "today.xlsx", shop.folder / "today.xlsx"
+    shop.run()
+    if change == "list":
+        del shop.excel["tables"]["Costs"]
+    else:
+        edited = path if change == "template" else result
+        add_part(edited, "xl/workbook.xml", "image", "xl/logo.png", b"logo")
+    shop.sell()
+    assert shop.run().outcome == "updated"
+    assert ("xl/logo.png" in parts(result)) == (change == "template")
+    assert cells(result, "B5:B5") == [["pad"]]
+    assert (cells(result, "B2:B2", "Costs") == [[-5]]) == (change != "list")
 
 
 def test_the_last_few_versions_are_kept(shop, path):

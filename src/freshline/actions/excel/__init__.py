@@ -126,20 +126,23 @@ class WorkbookRefresh(Performer):
         replacing = version if in_place else target.fetch(old)
 
         last = self._last_saved()
-        held = {}
+        held, base = {}, copy
         if last and replacing and last.target != replacing:
             context.reporter.log(f"{target.name} was edited or replaced since its last refresh.")
-        elif last and in_place and not context.forced:
-            held = last.tables
+        elif last and replacing and not context.forced:
+            # A table that is no longer listed must go back to the template's rows.
+            same_template = last.source == version and last.tables.keys() <= settings.tables.keys()
+            if in_place or same_template:
+                held, base = last.tables, old
         states = {name: self._state(feed) for name, feed in settings.tables.items()}
         due = [name for name, state in states.items() if not state or held.get(name) != state]
 
         contents = Contents(context, settings)
-        with self._opened(copy) as book:
+        with self._opened(base) as book:
             contents.check(book)
             done = contents.refill(book, {n: self._sql(settings.tables[n]) for n in due}, result)
         if not result.exists():
-            shutil.copyfile(copy, result)
+            shutil.copyfile(base, result)
         if settings.connections:
             done += contents.run_excel(result)
 
