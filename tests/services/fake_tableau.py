@@ -148,7 +148,8 @@ class FakeTableau(FakeServer):
             and (claims["iss"], claims["sub"]) == (client, USER)
             and claims["exp"] <= time.time() + 600
             and claims["jti"] not in self._used_jwts
-            and {"tableau:content:read", "tableau:tasks:run"} <= set(claims["scp"])
+            and {"tableau:content:read", "tableau:tasks:run", "tableau:flows:read"}
+            <= set(claims["scp"])
         )
         self._used_jwts.add(claims["jti"])
         return "connected app" if good else None

@@ -165,6 +165,20 @@ def test_a_queued_job_is_watched_without_asking_again(shop, tableau, workbook, c
     assert len(tableau.seen("POST", "refresh")) == 2
 
 
+def test_a_list_of_jobs_that_fails_does_not_stop_a_refresh(shop, tableau, workbook, configure):
+    tableau.fail("GET", "/jobs$", Reply(500), times=100)
+    tableau.queue(workbook, lambda job: len(tableau.seen("POST", "refresh")) >= 2)
+    assert shop.run_well().step("kpi").attempts == 1
+
+
+def test_a_workbook_is_found_in_a_project_that_is_not_listed(shop, tableau, configure):
+    workbook = tableau.add("workbook", "Private/Plan")
+    del tableau.projects["Private",]
+    configure(workbook="Private/Plan")
+    shop.run_well()
+    assert [job.target for job in tableau.jobs] == [workbook]
+
+
 def test_bridge_is_done_only_at_code_three(shop, tableau, configure):
     source = tableau.add("datasource", "Finance/Sales", source=shop.sales, bridge=True)
     tableau.may_end = after_polls(4)

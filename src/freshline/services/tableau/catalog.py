@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,7 +53,7 @@ class Catalog:
         if re.fullmatch(r"[\w .-]+", name):
             found = _matching(wanted, self._contents(kind, deadline, name))
         everything = [] if found else list(self._contents(kind, deadline))
-        found = found or _matching(wanted, iter(everything))
+        found = found or _matching(wanted, everything)
         return the_one(
             wanted,
             f"Tableau {_NOUNS.get(kind, kind)}",
@@ -88,6 +88,9 @@ class Catalog:
         for item in self._list(f"{kind}s", deadline, name):
             parts = [item.name]
             project = projects.get(item.project_id)
+            # Only the projects that the login may view are listed.
+            if not project and item.project_name:
+                parts.append(item.project_name)
             while project:
                 parts.append(project.name)
                 project = projects.get(project.parent_id)
@@ -106,5 +109,5 @@ class Catalog:
             return self._listings[endpoint, key]
 
 
-def _matching(wanted: str, contents: Iterator[Content]) -> list[Content]:
+def _matching(wanted: str, contents: Iterable[Content]) -> list[Content]:
     return [each for each in contents if wanted in (each.path, each.item.name, each.item.id)]

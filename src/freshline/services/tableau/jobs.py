@@ -43,11 +43,7 @@ class TableauJobs:
 
     def mark(self) -> Any:
         since = f"{datetime.now(UTC) - _CLOCK_SLACK:%Y-%m-%dT%H:%M:%SZ}"
-        try:
-            jobs = self._list("createdAt", "gte", since)
-        except PassingError:
-            # The refresh can go ahead without: at worst it is made twice.
-            jobs = None
+        jobs = self._glance("createdAt", "gte", since)
         return None if jobs is None else {"since": since, "jobs": [job.id for job in jobs]}
 
     def start(self, mark: Any) -> str | None:
@@ -88,7 +84,7 @@ class TableauJobs:
         return any(
             any(self._for_content([job for job in jobs if job.status == status]))
             for status in ("InProgress", "Pending")
-            if (jobs := self._list("status", "eq", status))
+            if (jobs := self._glance("status", "eq", status))
         )
 
     def has_succeeded(self, job: str) -> bool:
@@ -135,6 +131,13 @@ class TableauJobs:
             chosen = tsc.Filter(name, operator, value)  # type: ignore[no-untyped-call]
             return list_all(self.session, self.deadline, "jobs", chosen)
         except Refused:
+            return None
+
+    def _glance(self, name: str, operator: str, value: str) -> list[Any] | None:
+        """As `_list`, for where a refresh can go ahead without: at worst it is asked for twice."""
+        try:
+            return self._list(name, operator, value)
+        except PassingError:
             return None
 
     def _for_content(self, jobs: list[Any]) -> Iterator[str]:

@@ -30,6 +30,7 @@ _RENEWALS = 4
 _SCOPES = (
     "content:read",
     "tasks:run",
+    "flows:read",
     "flows:run",
     "jobs:read",
     "views:download",
