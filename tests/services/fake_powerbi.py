@@ -22,6 +22,10 @@ class Model(Refreshable):
     pages: tuple[str, ...] = ("Summary",)
     report: str = field(default_factory=new_id)
 
+    @property
+    def dedicated(self):
+        return self.workspace.get("isOnDedicatedCapacity", True)
+
 
 @dataclass(kw_only=True, eq=False)
 class PowerBiJob(Job):
@@ -115,7 +119,7 @@ class FakePowerBi(FakeEntra):
         model, body = self._model(model_id), request.json or {}
         jobs = [job for job in self.jobs if job.target is model]
         enhanced = bool(body.keys() - {"notifyOption"})
-        dedicated = model.workspace["isOnDedicatedCapacity"]
+        dedicated = model.dedicated
         if enhanced and ("notifyOption" in body or not dedicated):
             return error(400, "InvalidRequest", "Enhanced refresh is not available.")
         if any(job.running for job in jobs):
@@ -176,7 +180,7 @@ class FakePowerBi(FakeEntra):
 
     def _export(self, request, report):
         model, form = self._model(report), request.json["format"]
-        if not model.workspace["isOnDedicatedCapacity"] or (form == "PNG" and not self.png_allowed):
+        if not model.dedicated or (form == "PNG" and not self.png_allowed):
             return error(
                 403, "InvalidRequest", "Export report to image is disabled on tenant level"
             )

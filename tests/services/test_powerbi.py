@@ -60,6 +60,27 @@ def test_an_earlier_success_is_not_taken_for_ours(shop, powerbi, model, configur
     assert "ProcessingError: The credentials are invalid." in shop.failure("kpi")
 
 
+def test_a_refresh_that_is_not_named_and_listed_late_is_made_once(shop, powerbi, configure):
+    powerbi.id_headers, powerbi.unlisted_for = [], 8
+    assert shop.run_well().step("kpi").attempts == 1
+    assert len(powerbi.seen("POST", "refreshes")) == 1
+
+
+def test_optional_parts_of_replies_may_be_missing(shop, powerbi, model, configure):
+    del model.workspace["isOnDedicatedCapacity"]
+    powerbi.workspaces[""] = {"id": "nameless"}
+    configure(mail={"images": [PICTURE]})
+    shop.run_well()
+    assert len(shop.mails()) == 1
+
+
+def test_a_refresh_that_only_the_extended_status_ends(shop, powerbi, configure):
+    entry = {"requestId": "ours", "status": "Unknown", "extendedStatus": "TimedOut"}
+    powerbi.fail("POST", "refreshes", Reply(202, b"", {"RequestId": "ours"}))
+    powerbi.fail("GET", "refreshes", Reply(200, {"value": [entry]}), times=2)
+    assert "ended as TimedOut" in shop.failure("kpi")
+
+
 def test_a_dropped_request_is_made_again(shop, powerbi, configure):
     powerbi.fail("POST", "refreshes", Reply(202, b"", {"RequestId": "dropped"}))
     assert shop.run_well().step("kpi").attempts == 2

@@ -45,7 +45,7 @@ class PowerBi(Dashboard):
         if not self._settings.refresh:
             return None
         refreshes = PowerBiRefreshes(self._api, self._model, self._tables_to_refresh())
-        if not self._model.dedicated and (used := refreshes.used_quota()) >= _QUOTA_WARNING:
+        if self._model.dedicated is False and (used := refreshes.used_quota()) >= _QUOTA_WARNING:
             self.context.reporter.warn(
                 f"The {self._model} had already used {used} of its {SHARED_QUOTA} daily refreshes."
             )
@@ -81,7 +81,7 @@ class PowerBi(Dashboard):
                 "Power BI exports a report as png or pdf, not csv.",
                 remedy="For the rows, attach the warehouse table to the mail.",
             )
-        if not self._model.dedicated:
+        if self._model.dedicated is False:
             raise FreshlineError(
                 f"Power BI exports only from a dedicated capacity, and the {self._model} is on "
                 "a shared one.",

@@ -50,7 +50,8 @@ class Model:
     path: str
     id: str
     workspace: str
-    dedicated: bool
+    dedicated: bool | None
+    """None if Power BI does not say what kind of capacity it is on."""
 
     @property
     def url(self) -> str:
@@ -83,7 +84,7 @@ class Api:
 
     def list(self, path: str, **params: Any) -> Any:
         what = f"list its {path.rpartition('/')[2]}"
-        return json_object(self.expect("GET", path, what, params=params)).get("value", [])
+        return json_object(self.expect("GET", path, what, params=params)).get("value") or []
 
     def find_model(self, path: str) -> Model:
         workspaces = page = self.list("groups", **{"$top": _PAGE_SIZE})
@@ -91,15 +92,16 @@ class Api:
             page = self.list("groups", **{"$top": _PAGE_SIZE, "$skip": len(workspaces)})
             workspaces = workspaces + page
         # Either name may hold a slash, so the longest workspace that fits is taken.
+        workspaces = _named(workspaces)
         names = [each["name"] for each in workspaces if path.startswith(f"{each['name']}/")]
         first = max(names, key=len, default=path.partition("/")[0])
         workspace = pick(first, "Power BI workspace", workspaces)
         model = pick(
             path[len(first) + 1 :],
             f"semantic model in the workspace '{workspace['name']}' called",
-            self.list(f"groups/{workspace['id']}/datasets"),
+            _named(self.list(f"groups/{workspace['id']}/datasets")),
         )
-        dedicated = workspace.get("isOnDedicatedCapacity", False)
+        dedicated = workspace.get("isOnDedicatedCapacity")
         return Model(
             f"{workspace['name']}/{model['name']}", model["id"], workspace["id"], dedicated
         )
@@ -124,7 +126,12 @@ class Api:
                 f"Power BI did not answer {dax} in full: {error.get('message') or error}",
                 remedy="Have the query return fewer rows.",
             )
-        return table.get("rows", [])
+        return table.get("rows") or []
+
+
+def _named(items: Any) -> Any:
+    """Power BI promises only an item's ID."""
+    return [item | {"name": item.get("name") or item["id"]} for item in items]
 
 
 def pick(wanted: str, what: str, items: Any, name: str = "name", key: str = "id") -> Any:

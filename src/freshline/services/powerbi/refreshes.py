@@ -1,5 +1,6 @@
 """Starting and following the refreshes of a semantic model."""
 
+import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -8,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from freshline.secrets import redact
-from freshline.services.http import Unanswered, json_object
+from freshline.services.http import json_object
 from freshline.services.powerbi.client import Api, Model
-from freshline.services.remote_jobs import JobFailed, JobLost
+from freshline.services.remote_jobs import JobFailed, JobLost, pauses
 
 SHARED_QUOTA = 8
 _ENDED = ("Completed", "Failed", "Disabled", "Cancelled", "TimedOut")
@@ -32,7 +33,7 @@ class PowerBiRefreshes:
         """The refreshes of the last 24 hours that count on a shared capacity."""
         since = f"{datetime.now(UTC) - timedelta(days=1):%Y-%m-%dT%H:%M:%S}"
         return sum(
-            entry.get("startTime", "") >= since and entry.get("refreshType") != "OnDemand"
+            (entry.get("startTime") or "") >= since and entry.get("refreshType") != "OnDemand"
             for entry in self._history()
         )
 
@@ -49,10 +50,7 @@ class PowerBiRefreshes:
             # Which of these names the refresh depends on its kind, so all are kept.
             headers = [response.headers.get(name, "") for name in ("x-ms-request-id", "RequestId")]
             location = response.headers.get("Location", "").rpartition("/")[2]
-            job = " ".join(dict.fromkeys(filter(None, (location, *headers))))
-            if job := job or self.started_since(mark) or "":
-                return job
-            raise Unanswered("Power BI accepted the refresh but did not say which it is.")
+            return " ".join(dict.fromkeys(filter(None, (location, *headers)))) or self._listed(mark)
         said = self.api.client.http.describe(response)
         if response.status_code == 409 or _ALREADY_RUNNING.search(said):
             return None
@@ -64,21 +62,30 @@ class PowerBiRefreshes:
             )
         raise JobFailed(f"Power BI would not refresh the {self.model}: {said}.", remedy=remedy)
 
+    def _listed(self, mark: Any) -> str:
+        """Wait for a refresh to appear. Power BI promises to name only an enhanced one."""
+        waits = pauses(self.api.service.poll_interval.total_seconds())
+        for pause in itertools.islice(waits, _MAX_POLLS_UNLISTED):
+            if job := self.started_since(mark):
+                return job
+            self.api.deadline.sleep(pause)
+        raise JobLost("Power BI accepted the refresh but does not list it.")
+
     def started_since(self, mark: Any) -> str | None:
         kind = "ViaEnhancedApi" if self.tables else "ViaApi"
         for entry in reversed(self._history()):
             job = entry.get("requestId")
-            if job in mark or entry.get("refreshType") != kind:
+            if not job or job in mark or entry.get("refreshType") not in (kind, None):
                 continue
             if not self.tables:
                 return str(job)
-            covered = {each.get("table") for each in self._details(job).get("objects", [])}
+            covered = {each.get("table") for each in self._details(job).get("objects") or []}
             if covered.issuperset(self.tables):
                 return str(job)
         return None
 
     def is_busy(self) -> bool:
-        return any(entry.get("status") not in _ENDED for entry in self._history()[:1])
+        return any(_status(entry) not in _ENDED for entry in self._history()[:1])
 
     def has_succeeded(self, job: str) -> bool:
         ours = [entry for entry in self._history() if entry.get("requestId") in job.split()]
@@ -87,7 +94,7 @@ class PowerBiRefreshes:
             if self._polls_unlisted >= _MAX_POLLS_UNLISTED:
                 raise JobLost(f"Power BI accepted the refresh {job} but does not list it.")
             return False
-        status = ours[0].get("status")
+        status = _status(ours[0])
         if status == "Completed":
             return True
         if status in _ENDED:
@@ -114,6 +121,13 @@ class PowerBiRefreshes:
         except (ValueError, LookupError, TypeError):
             parts = [text]
         if entry.get("refreshType") == "ViaEnhancedApi":
-            messages = self._details(entry["requestId"]).get("messages", [])
-            parts += [each["message"] for each in messages if each["message"] not in parts[0]]
+            messages = self._details(entry["requestId"]).get("messages") or []
+            texts = (each.get("message") or "" for each in messages)
+            parts += [text for text in texts if text not in parts[0]]
         return redact(" ".join(parts))[:4000].strip(". ")
+
+
+def _status(entry: dict[str, Any]) -> Any:
+    """Only the extended status is documented to tell of a cancelled or timed-out refresh."""
+    status, extended = entry.get("status"), entry.get("extendedStatus")
+    return extended if status not in _ENDED and extended in ("Cancelled", "TimedOut") else status
