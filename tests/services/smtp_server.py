@@ -40,7 +40,7 @@ class Delivery:
 class SmtpServer:
     """Listens within a `with` block. With `tls`, it demands encryption and a login."""
 
-    def __init__(self, tls=None, *, implicit=False, max_bytes=2**25):
+    def __init__(self, tls=None, *, implicit=False, max_bytes=2**25, lacks_logins=()):
         self.deliveries = []
         self.password = PASSWORD
         self.accepts_token = lambda token: False
@@ -61,6 +61,7 @@ class SmtpServer:
             port=free_port(),
             server_hostname="mail.test",
             authenticator=self._check_password,
+            auth_exclude_mechanism=lacks_logins,
             data_size_limit=max_bytes,
             ready_timeout=30,
             **security,

@@ -138,6 +138,14 @@ def test_tls_login_and_hidden_recipients(shop, authority, implicit, password):
     assert CAT not in server.deliveries[0].message.as_string()
 
 
+def test_any_password_works_where_only_login_is_offered(shop, authority):
+    with SmtpServer(authority.server_context(), lacks_logins=["PLAIN"]) as server:
+        server.password = "pässwörd-7"
+        configure(shop, server.service | {"ca_file": authority.file}, to=ANN)
+        shop.run_well()
+    assert server.recipients == [[ANN]]
+
+
 def test_a_certificate_for_another_name_is_refused(shop, authority):
     with SmtpServer(authority.server_context("other.test")) as server:
         configure(shop, server.service | {"ca_file": authority.file})

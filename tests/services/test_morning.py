@@ -1,13 +1,11 @@
 """Load, refresh, verify and mail together, on each warehouse and in a browser."""
 
 import base64
-import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
+from tests.browser import chromium
 from tests.services.shop import OAK, body_of
-from tests.support import missing
 
 TOTAL = "select sum(cast(amount as decimal(12, 2))) as total from sales"
 
@@ -43,15 +41,13 @@ def test_on_postgres(shop, tableau, postgres):
 
 @pytest.mark.parametrize("width", [900, 375])
 def test_the_mail_fits_a_desktop_and_a_phone(shop, tableau, width):
-    chromium = shutil.which("chromium") or missing("Chromium is not installed")
     mail = morning(shop, tableau)
     html = body_of(mail, "html")
     for part in mail.walk():
         if content_id := part["Content-ID"]:
             data = base64.b64encode(part.get_content()).decode()
             html = html.replace(f"cid:{content_id.strip('<>')}", f"data:image/png;base64,{data}")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": width, "height": 600})
         page.set_content(html)
         page.screenshot(path=shop.folder / "mail.png", full_page=True)

@@ -64,7 +64,7 @@ class Smtp:
             self._sign_in()
 
     def interrupt(self) -> None:
-        if self._connection.sock:
+        if self._connected and self._connection.sock:
             self._connection.sock.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
@@ -120,20 +120,23 @@ class Smtp:
             password = service.password.get_secret_value()
             if f"{user}{password}".isascii():
                 self._connection.login(user, password)
-            else:
-                # smtplib's own login takes only ASCII.
+            # smtplib's own login takes only ASCII, and Exchange offers no PLAIN.
+            elif "PLAIN" in self._connection.esmtp_features.get("auth", "").upper().split():
                 self._authenticate("PLAIN", f"\0{user}\0{password}")
+            else:
+                self._authenticate("LOGIN", user, password)
         elif service.microsoft or service.oauth:
             from freshline.services.mail.oauth import access_token
 
             token = access_token(service, self._deadline)
             self._authenticate("XOAUTH2", f"user={user}\x01auth=Bearer {token}\x01\x01")
 
-    def _authenticate(self, mechanism: str, proof: str) -> None:
+    def _authenticate(self, mechanism: str, *proofs: str) -> None:
         # Sent on a line of its own, since a token is longer than a command may be.
         code, reply = self._connection.docmd("AUTH", mechanism)
-        if code == 334:
-            code, reply = self._connection.docmd(base64.b64encode(proof.encode()).decode())
+        for proof in proofs:
+            if code == 334:
+                code, reply = self._connection.docmd(base64.b64encode(proof.encode()).decode())
         if code == 334:
             # Gmail words a refusal as a challenge, and ends it after an empty line.
             code, reply = self._connection.docmd("")
