@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 from datetime import UTC, datetime, timedelta
@@ -191,6 +192,13 @@ def test_data_cannot_mention_or_link_in_a_chat():
     teams = payload(Webhook(url="https://a.logic.azure.com/x?sig=y").style, notice)
     blocks = teams["attachments"][0]["content"]["body"]
     assert [block["inlines"][0]["type"] for block in blocks] == ["TextRun"] * 2
+
+
+@pytest.mark.parametrize("style", ["slack", "teams"])
+def test_a_long_alert_is_cut_to_what_a_chat_takes(style):
+    parts = [f"step{n} (held): " + "金額=-1\n" * 100 for n in range(60)]
+    body = json.dumps(payload(style, Notice("trouble", "Held", [*parts, "The whole run"], [])))
+    assert len(body) < 28_000 and "step0" in body and "The whole run" in body
 
 
 def loads(**series):

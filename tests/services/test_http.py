@@ -93,3 +93,12 @@ def test_threads_share_a_token_and_its_renewal(fake):
         assert len(fake.requests) == 2
         fake.expires_in = 0
         assert source.token(Deadline(), rejected=second) != source.token(Deadline())
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [(b"channel_is_archived", "channel_is_archived (HTTP 410)"), (b"No /hook/key", "HTTP 410")],
+)
+def test_a_bare_error_code_is_passed_on(fake, body, said):
+    fake.fail("GET", "file", Reply(410, body))
+    assert http.error_text(get(fake.url)) == said

@@ -28,7 +28,7 @@ _SEND_SECONDS = 30
 _GIVE_UP_AFTER = timedelta(days=2)
 _LONGEST_PAUSE_MINUTES = 60
 # Slack and Teams refuse messages of about 28 KB or more.
-_MOST_CHARACTERS = 1000
+_MOST_BYTES, _MOST_CHARACTERS = 24_000, 1000
 _MAIL, _HEARTBEAT = "mail", "heartbeat"
 _TEAMS_COLOURS = {"trouble": "Attention", "warning": "Warning", "recovery": "Good"}
 
@@ -162,7 +162,17 @@ def _call(config: Config, service: str, method: str, url: str, **options: Any) -
 
 
 def payload(style: str, notice: Notice) -> dict[str, Any]:
-    """A webhook's body. Names and values from the data stay text, not mentions or links."""
+    """A webhook's body. One that is too long keeps its first parts, and its last."""
+    body, kept = _body(style, notice), len(notice.parts) - 1
+    while kept > 0 and len(json.dumps(body)) > _MOST_BYTES:
+        kept //= 2
+        parts = [*notice.parts[:kept], "[cut]", notice.parts[-1]]
+        body = _body(style, replace(notice, parts=parts))
+    return body
+
+
+def _body(style: str, notice: Notice) -> dict[str, Any]:
+    """Names and values from the data stay text, not mentions or links."""
     title, *parts = (
         text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]} [cut]"
         for text in (notice.title, *notice.parts)

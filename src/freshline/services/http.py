@@ -1,5 +1,6 @@
 """HTTP requests to outside services, with their faults sorted into passing and final."""
 
+import re
 import ssl
 import threading
 import time
@@ -89,6 +90,9 @@ def error_text(response: httpx.Response) -> str:
             said = ": ".join(str(error[key]) for key in ("code", "message") if error.get(key))
         else:
             said = str(body.get("error_description", error))
+    elif re.fullmatch(rb"[a-z_]{1,60}", response.content):
+        # Slack's bare code. Other text could echo a secret URL.
+        said = response.text
     status = f"HTTP {response.status_code}"
     return " ".join(redact(f"{said} ({status})" if said else status).split())[:1000]
 
