@@ -124,6 +124,20 @@ def test_a_named_table_leaves_out_its_totals_and_surroundings(tmp_path):
     assert "has no table 'other'" in refusal(tmp_path / "book.xlsx", table="other")
 
 
+@pytest.mark.parametrize("settings", [{}, {"table": "Shifts"}])
+@pytest.mark.parametrize("number", [-5, -0.25])
+def test_a_negative_date_is_not_taken_for_a_time(tmp_path, settings, number):
+    path = tmp_path / "book.xlsx"
+    with xlsxwriter.Workbook(path) as made:
+        clock = made.add_format({"num_format": "yyyy-mm-dd h:mm"})
+        columns = [{"header": "id"}, {"header": "start", "format": clock}]
+        table = {"name": "Shifts", "data": [[-1, 0.25], [2, number]], "columns": columns}
+        made.add_worksheet().add_table("C3:D5", table)
+    assert "row 5: column start holds the Excel error #####" in refusal(path, **settings)
+    found = read(path, null_values=["#####"], **settings)
+    assert found.rows == [(-1, time(6)), (2, None)]
+
+
 def test_a_formula_without_its_result_is_not_taken_for_a_blank(book):
     path = book([[None, "id", "twice"], [None, 1, "=B2*2"]])
     assert "cell C2 holds a formula that was saved without its result" in refusal(path)

@@ -1,5 +1,6 @@
 """A sheet or a named table of a workbook as blocks of text cells."""
 
+import functools
 import itertools
 import re
 import sys
@@ -15,6 +16,7 @@ from python_calamine import (
     CalamineSheet,
     CalamineWorkbook,
     CellError,
+    CellErrorType,
     PasswordError,
     SheetTypeEnum,
     SheetVisibleEnum,
@@ -23,14 +25,14 @@ from python_calamine import (
 
 from freshline.config.tables import Table
 from freshline.errors import FreshlineError, suggest
-from freshline.source.files import grid
+from freshline.source.files import grid, sheet_xml
 from freshline.source.files.finding import reading
-from freshline.source.files.formulas import uncalculated
 from freshline.source.files.names import folded
 from freshline.wording import listing
 
 _BLOCK_CELLS = 200_000
 _NOTES = re.compile(r"notes?|read ?me|about|info|cover|instructions|contents", re.IGNORECASE)
+_NO_SUCH_DATE = CellError(CellErrorType.Unknown, "#####")
 
 _Row = tuple[int, Sequence[Any]]
 """A row's number on the sheet, and its cells."""
@@ -80,7 +82,7 @@ def _read_table(path: Path, book: CalamineWorkbook, table: Table, label: str) ->
     found = book.get_table_by_name(name)
     cells = found.to_python(preserve_errors=True, empty_as_none=True)
     top, left = found.start or (0, 0)
-    rows = enumerate(cells, top + 1)
+    rows = _without_false_times(enumerate(cells, top + 1), path, found.sheet, left)
     header = [_unescaped(column) for column in found.columns]
     # The table's own totals row is not among its rows.
     blocks = _blocks(_without_footer(rows, table.footer_rows or 0, label), len(header), table)
@@ -97,7 +99,7 @@ def _uncalculated(
             f"{label}: cell {cell} holds a formula that was saved without its result.",
             remedy="Open the workbook in Excel and save it, or leave the column out with exclude.",
         )
-        for position, cell in uncalculated(path, sheet, rows).items()
+        for position, cell in sheet_xml.uncalculated(path, sheet, rows).items()
         if position in columns
     }
 
@@ -159,7 +161,6 @@ def _read_sheet(
     header = head[number - 1] if number else [""] * len(head[index])
     if table.header_row is None:
         grid.refuse_missing_header(header, number, f"{label}, row {number}", expected)
-    rows = _without_footer(itertools.islice(_rows(sheet), number, None), table.footer_rows, label)
     place = f"header in row {number}" if number else "no header"
     name = sheet.name
     assert sheet.end
@@ -167,12 +168,31 @@ def _read_sheet(
     # The last rows may look blank only because none of their formulas has a result.
     end = bottom + 1 - table.footer_rows if table.footer_rows else sys.maxsize
     area = range(number + 1, end), range(right - len(header), right)
+    body = itertools.islice(_rows(sheet), number, None)
+    rows = _without_false_times(body, path, name, area[1].start)
     return grid.Grid(
         header,
-        _blocks(rows, len(header), table),
+        _blocks(_without_footer(rows, table.footer_rows, label), len(header), table),
         lambda: f"sheet {name}, {place}",
         faults=_uncalculated(path, name, *area, label),
     )
+
+
+def _without_false_times(rows: Iterable[_Row], path: Path, sheet: str, left: int) -> Iterator[_Row]:
+    """A negative number in a date format comes as a time of day. Excel shows it as an error."""
+
+    @functools.cache
+    def negative() -> set[tuple[int, int]]:
+        with reading(path):
+            return sheet_xml.negative(path, sheet)
+
+    for number, cells in rows:
+        if time in map(type, cells) and negative():
+            cells = [
+                _NO_SUCH_DATE if type(cell) is time and (number, column) in negative() else cell
+                for column, cell in enumerate(cells, left)
+            ]
+        yield number, cells
 
 
 def _without_footer(rows: Iterable[_Row], footer_rows: int | None, label: str) -> Iterator[_Row]:
