@@ -67,6 +67,11 @@ SHAPES = {
         "count(*), sum(n), sum(length(body))",
     ),
     "UUID key": Shape(3_000_000, f"md5(g::text)::uuid as id, {_COMMON}", "id"),
+    "UUID key, no rising column": Shape(
+        3_000_000,
+        f"md5(g::text)::uuid as id, {_COMMON.replace('+ g *', '+ hashint8(g) % 9000000 *')}",
+        "id",
+    ),
     "text key": Shape(3_000_000, f"'INV-' || lpad(g::text, 9, '0') as id, {_COMMON}", "id"),
     "composite key": Shape(
         3_000_000, f"(g % 3)::int as tenant, g / 3 as id, {_COMMON}", "tenant, id"

@@ -277,6 +277,44 @@ def test_text_that_trips_csv_parsers_arrives_across_batches(rig, monkeypatch):
 
 
 @from_postgres
+def test_users_sql_sees_dates_in_the_sources_zone_and_the_projects(rig):
+    rig.source.run(
+        f"alter database {rig.source.url.rpartition('/')[2]} set timezone = 'America/Chicago'",
+        "create table t(id int, z timestamptz)",
+        "insert into t values (1, '2026-01-02 03:00+00'), (2, '1800-01-01 12:00+00')",
+        "insert into t values (3, 'infinity'), (4, '0044-03-15 12:00+00 BC')",
+    )
+    rig.settings["timezone"] = "Pacific/Honolulu"
+    rig.table(mode="append", cursor="z", columns={"id": "bigint"})
+    rig.table(
+        "there", from_="src", sql="select extract(hour from z)::int as id from t where id = 1"
+    )
+    rig.table("here", sql="select extract(hour from z)::int as id from t where id = 1")
+    assert rig.load().record.newest == "2026-01-02 03:00:00+00"
+    rig.load("there"), rig.load("here")
+    assert (rig.ids("there"), rig.ids("here")) == ([21], [17])
+    spelled = "select replace(replace(z::text, ' (BC)', ''), ' BC', '') from t order by id"
+    assert rig.warehouse.column(spelled) == rig.source.column(spelled)
+    assert not rig.load(full=True).updated
+
+
+@from_postgres
+@pytest.mark.parametrize("rising", [True, False])
+def test_new_rows_with_random_keys_are_found_cheaply(rig, rising):
+    moment = "timestamp '2026-01-01' + g * interval '1 min'" if rising else "null::timestamp"
+    rows = f"select md5(g::text)::uuid as id, {moment} as at from generate_series"
+    rig.source.run(
+        f"create table t as {rows}(1, 60000) g", "alter table t add primary key (id)", "analyze t"
+    )
+    rig.table()
+    rig.load()
+    rig.source.run(f"insert into t {rows}(60001, 60300) g")
+    result = rig.load()
+    assert counts(result) == (300, 0, 0)
+    assert result.rows_read < (400 if rising else 6000)
+
+
+@from_postgres
 def test_a_sum_of_decimals_stays_a_number(rig):
     rig.table(
         from_="src", sql="select sum(x) as total, avg(x) as mean from (values (1.25), (2)) v(x)"

@@ -23,6 +23,8 @@ class Access:
     lock_timeout: float
     lock_folder: Path
     """Where this project's processes keep the files by which they take turns."""
+    zone: str | None = None
+    """The time zone in which users' SQL sees dates; by default, the database's own."""
 
 
 def lock_not_released(access: Access) -> PassingError:

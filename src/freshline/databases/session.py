@@ -112,6 +112,10 @@ class Session(ABC):
     def relation(self, name: TableName) -> Relation | None:
         """The table or view of exactly this name, if there is one."""
 
+    def rising_columns(self, relation: Relation) -> list[str]:
+        """Columns that statistics show to grow as rows are added, so new rows share few ranges."""
+        return []
+
     @abstractmethod
     def describe(self, rows: str) -> list[Column]:
         """The declared columns of `select * from {rows}`."""

@@ -47,7 +47,8 @@ class Planner:
     ) -> None:
         self._source = source
         self._window = window
-        self._candidates = _candidates(source, target, by_cursor=by_cursor)
+        columns = [c for c in source.columns if c == source.cursor or not by_cursor]
+        self._candidates = [c for c in columns if _compares_alike(c, source, target)]
 
     def everything(self, why: str) -> ReadPlan:
         return self._everything(why, self._tuned())
@@ -116,7 +117,9 @@ class Planner:
         return ReadPlan(reason, expected=summary.rows, summary=summary)
 
     def _tuned(self) -> Summary:
-        return tuning.tuned_summary(self._source, self._candidates, self._window)
+        return tuning.tuned_summary(
+            self._source, _best_first(self._source, self._candidates), self._window
+        )
 
     def _again(self, stored: Summary, column: Column, lookback_start: Value | None) -> Summary:
         """A summary split as the stored one is, unless the table has outgrown that."""
@@ -161,14 +164,25 @@ def confirmed(
     )
 
 
-def _candidates(source: Snapshot, target: Target, *, by_cursor: bool) -> list[Column]:
-    """The columns that the table could be split by, likeliest first."""
-    columns = [source.cursor] if source.cursor else []
-    if not by_cursor:
-        columns += source.key or source.primary_key
-        columns += [c for c in source.columns if c.type.kind in MOMENTS | {Kind.INTEGER}]
-    usable = (c for c in dict.fromkeys(columns) if _compares_alike(c, source, target))
-    return list(usable)[:_MOST_CANDIDATES]
+def _best_first(source: Snapshot, usable: Sequence[Column]) -> list[Column]:
+    """The few columns worth trying. A night's new rows should fall in few of their ranges."""
+    key, rising = source.key or source.primary_key, source.session.rising_columns(source.relation)
+
+    def rank(column: Column) -> int | None:
+        kind = column.type.kind
+        is_ordered = kind in MOMENTS or kind is Kind.INTEGER or (kind in NUMBERS and column in key)
+        merits = (
+            column == source.cursor,
+            is_ordered and column in key and column.name in rising,
+            is_ordered and column in key,
+            is_ordered and column.name in rising,
+            column in key,
+            is_ordered,
+        )
+        return merits.index(True) if any(merits) else None
+
+    ranks = {column: found for column in usable if (found := rank(column)) is not None}
+    return sorted(ranks, key=ranks.__getitem__)[:_MOST_CANDIDATES]
 
 
 def _compares_alike(column: Column, source: Snapshot, target: Target) -> bool:

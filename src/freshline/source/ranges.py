@@ -25,6 +25,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ORDINARY_NUMBERS = (-(2**52), 2**52)
 _ORDINARY_YEARS = (1800, 2200)
 _FOUR_BYTES = 2**32
+_MOST_SPANS = 200
 
 
 def value_at(position: int, kind: Kind) -> Value:
@@ -100,10 +101,13 @@ class InRanges:
         column = self.split.column
         numbered = sorted(number for number in self.numbers if number is not None)
         tests = []
-        if numbered and column.type.kind is Kind.TEXT:
+        runs = _runs(numbered)
+        # A UUID's number means the same in any database, and many are found faster in a list.
+        is_listed = column.type.kind is Kind.UUID is side.column(column.name).type.kind
+        if numbered and (column.type.kind is Kind.TEXT or (is_listed and len(runs) > _MOST_SPANS)):
             tests.append(f"{self.split.number_sql(side)} in ({', '.join(map(str, numbered))})")
         elif numbered:
-            tests.append(_any_of([self.split.span(*run) for run in _runs(numbered)], side))
+            tests.append(_any_of([self.split.span(*run) for run in runs], side))
         if None in self.numbers:
             tests += [side.is_null(column.name), f"not ({ordinary(column).sql(side)})"]
         return " or ".join(f"({test})" for test in tests) or "1 = 0"

@@ -24,14 +24,15 @@ if TYPE_CHECKING:
 __all__ = ["Warehouse", "access_to", "open_warehouse"]
 
 
-def access_to(label: str, config: Config) -> Access:
+def access_to(label: str, config: Config, zone: str | None = None) -> Access:
     locks = config.folder / ".freshline" / "locks"
-    return Access(label, config.lock_timeout.total_seconds(), locks)
+    return Access(label, config.lock_timeout.total_seconds(), locks, zone)
 
 
 def open_warehouse(config: Config) -> Warehouse:
     return Warehouse(
-        config, open_database(config.warehouse.url, access_to("the warehouse", config))
+        config,
+        open_database(config.warehouse.url, access_to("the warehouse", config, config.timezone)),
     )
 
 

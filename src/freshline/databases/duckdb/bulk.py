@@ -9,13 +9,11 @@ import pyarrow as pa
 from freshline.columns import MOMENTS, Column, Kind
 from freshline.databases.arrow import is_text
 from freshline.databases.duckdb.dialect import DuckDbDialect, is_nested
-from freshline.databases.duckdb.file import open_connection
+from freshline.databases.duckdb.file import ROW_GROUP, in_memory
 from freshline.databases.session import BATCH_BYTES, UnfitValue
 
 _DIALECT = DuckDbDialect()
 _SPELLED = {Kind.TEXT, Kind.UUID, Kind.JSON, Kind.INTERVAL}
-# A batch that fills a row group is stored as it comes; smaller ones are copied once more.
-_ROW_GROUP = 122_880
 _MARK = "\x1f"
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -36,10 +34,10 @@ def _regrouped(batches: Iterable[pa.RecordBatch], most_bytes: int) -> Iterator[p
     rows = size = 0
     for batch in batches:
         while batch.num_rows:
-            piece, batch = batch.slice(0, _ROW_GROUP - rows), batch.slice(_ROW_GROUP - rows)
+            piece, batch = batch.slice(0, ROW_GROUP - rows), batch.slice(ROW_GROUP - rows)
             pending.append(piece)
             rows, size = rows + piece.num_rows, size + piece.nbytes
-            if rows == _ROW_GROUP or size >= most_bytes:
+            if rows == ROW_GROUP or size >= most_bytes:
                 whole, pending, rows, size = pa.concat_batches(pending), [], 0, 0
                 yield whole
     if pending:
@@ -67,7 +65,8 @@ def _with_far_values_spelled(batch: pa.RecordBatch) -> pa.RecordBatch:
         extremes = pc.min_max(values.view(pa.int32() if is_date else pa.int64())).as_py()
         low, high = extremes["min"] or 0, extremes["max"] or 0
         if low // ticks < _FIRST_DAY or high // ticks > _LAST_DAY or max(-low, high) >= 2**63 - 1:
-            with open_connection(":memory:") as speller:
+            with in_memory() as speller:
+                speller.execute("set TimeZone = 'UTC'")
                 spelled = speller.from_arrow(pa.table({"v": values})).select(
                     r"regexp_replace(v::varchar, '^(.*) \(BC\)(.*)$', '\1\2 BC')"
                 )
@@ -101,7 +100,8 @@ def _insert(
     def watched() -> Iterator[pa.RecordBatch]:
         # DuckDB would report the source's fault as one of its own.
         try:
-            yield from _regrouped(batches, 3 * BATCH_BYTES)
+            # A batch that fills a row group is stored as it comes; others are copied once more.
+            yield from _regrouped(batches, 2 * BATCH_BYTES)
         except BaseException as fault:
             faults.append(fault)
             raise

@@ -63,6 +63,11 @@ class DuckDbDialect(WarehouseDialect):
         # DuckDB would round the other side of a comparison to a FLOAT.
         return super().operand(column) + "::double" * (column.type == types.REAL)
 
+    def as_text(self, sql: str, of_type: ColumnType) -> str:
+        if of_type.kind is Kind.TIMESTAMPTZ:
+            return f"({sql} at time zone 'UTC')::varchar || '+00'"
+        return super().as_text(sql, of_type)
+
     def compare(self, column: Column, operator: str, value: Value) -> str:
         kind, scale = column.type.kind, column.type.scale or 0
         if kind is Kind.DECIMAL and isinstance(value, int) and len(str(value)) + scale > 38:

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -15,24 +16,47 @@ import duckdb
 from filelock import FileLock, Timeout
 
 from freshline.databases.database import Access
+from freshline.databases.duckdb.dialect import DuckDbDialect
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, PassingError
 from freshline.names import TableName
 from freshline.wording import duration
 
 STREAMING_MEMORY = "200MB"
+# A quarter of DuckDB's usual: a group of long rows fits in memory, and adding rows rewrites less.
+ROW_GROUP = 32_768
+_DIALECT = DuckDbDialect()
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
     "storage_compatibility_version": "v1.0.0",
 }
-_HELD_ELSEWHERE = ("lock", "being used by another process", "already open")
+_HELD_ELSEWHERE = ("set lock", "being used by another process", "already open", "already attached")
 _registry_lock = threading.Lock()
 
 
-def open_connection(path: str, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(path, read_only=read_only, config=_SETTINGS)
-    connection.execute("set global TimeZone = 'UTC'")
+def in_memory() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config=_SETTINGS)
+
+
+def _database_name(path: Path) -> str:
+    """What DuckDB's own clients call the file, unless the name is taken."""
+    name = path.name.lstrip(".").partition(".")[0]
+    is_taken = name.lower() in ("main", "memory", "system", "temp")
+    return _DIALECT.quote(f"{name}_db" if is_taken else name)
+
+
+def _attached(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+    connection = in_memory()
+    try:
+        connection.execute(
+            f"set temp_directory = {_DIALECT.text(f'{path}.tmp')};"
+            f"attach {_DIALECT.text(str(path))} as {_database_name(path)}"
+            f" (type duckdb, read_only {read_only}, row_group_size {ROW_GROUP})"
+        )
+    except BaseException:
+        connection.close()
+        raise
     return connection
 
 
@@ -71,7 +95,7 @@ class DuckDbFile:
                     if self._opened(access, write=write):
                         assert self._connection
                         self._cursors += 1
-                        return self._connection.cursor()
+                        return self._connection.cursor().execute(f"use {_database_name(self.path)}")
                     patience = time.monotonic() + access.lock_timeout
                 except duckdb.Error as error:
                     self._refuse_unless_waiting(error, access, patience)
@@ -102,7 +126,7 @@ class DuckDbFile:
         self._close()
         if not write:
             try:
-                self._connection = open_connection(str(self.path), read_only=True)
+                self._connection = _attached(self.path, read_only=True)
             except duckdb.IOException:
                 if not (turn := self._take_turn(access)):
                     return False
@@ -115,7 +139,9 @@ class DuckDbFile:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._create_if_absent()
-            self._connection = open_connection(str(self.path))
+            self._connection = _attached(self.path)
+            # What a killed load had spilled.
+            shutil.rmtree(f"{self.path}.tmp", ignore_errors=True)
             if not self.needs_memory:
                 self._connection.execute(f"set memory_limit = '{STREAMING_MEMORY}'")
         except BaseException:
@@ -128,7 +154,7 @@ class DuckDbFile:
         if not self.path.exists():
             draft = self.path.with_name(f"{self.path.name}.new")
             draft.unlink(missing_ok=True)
-            open_connection(str(draft)).close()
+            _attached(draft).close()
             draft.rename(self.path)
 
     def _take_turn(self, access: Access) -> FileLock | None:

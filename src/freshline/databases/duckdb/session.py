@@ -45,7 +45,8 @@ class DuckDbSession(WarehouseSession):
         self._access = access
         self._file = file
         self._table_lock: threading.Lock | None = None
-        self._cursor.execute("set enable_progress_bar = false")
+        zone = f"set TimeZone = {self.dialect.text(access.zone)}" if access.zone else ""
+        self.fetch(f"set enable_progress_bar = false; {zone}")
         self._database = self.dialect.quote(self.fetch("select current_database()")[0][0])
 
     @contextlib.contextmanager

@@ -13,7 +13,6 @@ from freshline.errors import FreshlineError, PassingError
 
 # Each of these, left to the server's default, can change or hide values without an error.
 _EXACT = {
-    "TimeZone": "UTC",
     "DateStyle": "ISO",
     "IntervalStyle": "postgres_verbose",
     "extra_float_digits": "3",
@@ -42,6 +41,8 @@ def connect(url: DatabaseUrl, access: Access, deadline: Deadline) -> psycopg.Con
         # Compiling a long condition on ranges takes longer than running it.
         "jit": "off",
     }
+    if access.zone:
+        settings["TimeZone"] = access.zone
     if schema := options.pop("schema", None):
         settings["search_path"] = '"' + schema.replace('"', '""') + '"'
     login = {"host": url.host, "port": url.port, "dbname": url.database, "user": url.user}

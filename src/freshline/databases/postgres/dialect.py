@@ -56,6 +56,16 @@ def column_type(declared: str, *, built_in: bool) -> ColumnType:
 class PostgresDialect(WarehouseDialect):
     max_name_length = 63
 
+    def as_text(self, sql: str, of_type: ColumnType) -> str:
+        if of_type.kind is not Kind.TIMESTAMPTZ:
+            return super().as_text(sql, of_type)
+        # As a session in UTC would spell it.
+        text = f"({sql} at time zone 'UTC')::text"
+        is_usual = f"{sql} >= '0001-01-01 00:00+00' and isfinite({sql})"
+        return (
+            f"case when {is_usual} then {text} || '+00' else replace({text}, ' BC', '+00 BC') end"
+        )
+
     def position(self, column: Column) -> str | None:
         name = self.quote(column.name)
         match column.type.kind:

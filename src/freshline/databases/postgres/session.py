@@ -124,6 +124,19 @@ class PostgresSession(WarehouseSession):
         with translated(self._access):
             return self._catalogue.relation(self.dialect.table(name))
 
+    def rising_columns(self, relation: Relation) -> list[str]:
+        if not relation.row_version:
+            return []
+        found = self._run(
+            "select attname::text from pg_stats where (schemaname, tablename) = ("
+            "  select nspname, relname from pg_class c join pg_namespace n on n.oid = relnamespace"
+            "  where c.oid = %s::regclass)"
+            " and correlation > 0.9 and null_frac < 0.1 and n_distinct not between 0 and 500"
+            " order by correlation desc",
+            relation.sql,
+        )
+        return [name for (name,) in found]
+
     def describe(self, rows: str) -> list[Column]:
         result = self._run(f"select * from {rows} limit 0").pgresult
         assert result
@@ -153,12 +166,16 @@ class PostgresSession(WarehouseSession):
         name = self.dialect.quote(column.name)
         return f"{name}::numeric" if column.type.native == MONEY else name
 
+    def _as_csv(self, column: Column) -> str:
+        in_utc = self._connection.info.parameter_status("TimeZone") in ("UTC", "Etc/UTC", "GMT")
+        if column.type.kind is Kind.TIMESTAMPTZ and not in_utc:
+            return self.dialect.as_text(self._selected(column), column.type)
+        return self._selected(column)
+
     def read(
         self, rows: str, columns: Sequence[Column], reporter: Reporter | None = None
     ) -> Generator[pa.RecordBatch]:
-        return self._batches(
-            f"select {', '.join(map(self._selected, columns))} from {rows}", columns
-        )
+        return self._batches(f"select {', '.join(map(self._as_csv, columns))} from {rows}", columns)
 
     def _batches(self, select: str, columns: Sequence[Column]) -> Generator[pa.RecordBatch]:
         from freshline.databases.postgres.csv import parse
@@ -331,7 +348,7 @@ class PostgresSession(WarehouseSession):
                 Column(column.name, sized.get(place.name, column.type))
                 for column, place in zip(described, placed, strict=True)
             ]
-        select = f"select {', '.join(map(self._selected, placed))} from {rows}"
+        select = f"select {', '.join(map(self._as_csv, placed))} from {rows}"
         with contextlib.closing(self._batches(select, described)) as batches:
             yield one_schema(described, batches)
 

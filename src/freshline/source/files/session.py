@@ -12,7 +12,7 @@ import pyarrow as pa
 from freshline.columns import Column
 from freshline.databases import Access
 from freshline.databases.arrow import arrow_type
-from freshline.databases.duckdb.file import open_connection
+from freshline.databases.duckdb.file import in_memory
 from freshline.databases.duckdb.session import DuckDbSession
 from freshline.databases.session import Relation
 from freshline.errors import FreshlineError
@@ -27,7 +27,7 @@ class FileSession(DuckDbSession):
     file_relation = Relation(f"{_ALL} q")
 
     def __init__(self, rows: FileRows, access: Access) -> None:
-        super().__init__(open_connection(":memory:"), access)
+        super().__init__(in_memory(), access)
         self._rows = rows
 
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
