@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from freshline import UsageError
+from freshline.runs.observer import Observer
 from tests.runs.site import SALES, noting, outcomes
 from tests.servers import free_port
 
@@ -161,3 +162,48 @@ def test_bad_usage_touches_nothing(site, names, options, message):
     with pytest.raises(UsageError, match=message):
         project.run(*names, **options)
     assert {path.name for path in site.folder.iterdir()} == {"freshline.yaml", "shop.db"}
+
+
+class Meanwhile(Observer):
+    """Does something between one step's end and the start of those that need it."""
+
+    def __init__(self, step, work):
+        self.step, self.work = step, work
+
+    def finished(self, step):
+        if step.name == self.step:
+            self.work()
+
+
+@pytest.mark.parametrize("was_held", [False, True])
+def test_a_load_by_another_run_does_not_let_mail_overtake_the_refresh(site, was_held):
+    project = site.configure(actions=[KPI, f"mail: {{needs: [kpi, sales], {noting('mail')}}}"])
+    project.run()
+    site.sql("delete from sales where id > 5")
+    if was_held:
+        project.run("sales")
+    load = Meanwhile("kpi", lambda: site.project().run("sales", accept=True))
+    run = project.run("kpi", "mail", observer=load)
+    assert run.step("mail").message == "Not run, because kpi has not caught up with sales."
+    assert project.run("kpi", "mail").outcome == "updated"
+    assert site.done() == ["kpi", "mail"] * 2
+
+
+def test_the_remedy_repeats_what_was_asked(site):
+    project = site.configure(actions=[KPI])
+    project.run()
+    site.sql("alter table sales rename to gone")
+    site.sql("create view sales as select id, abs(-9223372036854775808) amount from gone")
+    remedy = project.run("kpi", full=True, with_needs=True).step("sales").remedy
+    assert remedy.endswith("freshline run kpi --full --with-needs")
+
+
+def test_running_again_finishes_a_forced_action_that_failed(site):
+    project = site.configure(actions=[KPI, MAIL])
+    project.run()
+    (site.folder / "kpi.broken").touch()
+    assert project.run(force=True).outcome == "failed"
+    assert outcomes(project.run()) == {"sales": "unchanged", "kpi": "failed", "mail": "blocked"}
+    (site.folder / "kpi.broken").unlink()
+    assert [project.run().outcome for _ in range(2)] == ["updated", "unchanged"]
+    assert site.done() == ["kpi", "mail"] * 2

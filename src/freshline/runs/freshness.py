@@ -65,12 +65,15 @@ class Freshness:
         return next((trouble for trouble in found if trouble.cause is cause), None)
 
     def _trouble(self, need: str, finished: Mapping[str, StepResult]) -> Obstacle | None:
-        if need in finished:
-            # A blocked step's own cause is among the needs too, and is found there.
-            outcome = finished[need].outcome
-            return Obstacle(need, outcome, _TROUBLE[outcome]) if outcome in _TROUBLE else None
+        if result := finished.get(need):
+            if result.outcome in _TROUBLE:
+                return Obstacle(need, result.outcome, _TROUBLE[result.outcome])
+            # One that was blocked or skipped may have fallen behind another run's load since.
+            did_its_work = result.kind == "table" or result.outcome is Outcome.UPDATED
+            if result.outcome.is_good and did_its_work:
+                return None
         remedy = f"Run it first: {command_line('run', need)}"
-        latest = self.latest.get(need)
+        latest = None if result else self.latest.get(need)
         if latest and latest.outcome in _TROUBLE:
             problem = _TROUBLE[latest.outcome].replace("is ", "was ")
             return Obstacle(need, latest.outcome, f"{problem} in its latest run", remedy)

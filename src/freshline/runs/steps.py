@@ -42,6 +42,7 @@ MAX_TEXT = 8_000
 _LONGEST_RETRY_SECONDS = 900
 _LOCK_POLL_SECONDS = 0.1
 _PROGRESS_SECONDS = 1.0
+_FORCED = "forced change"
 
 
 def fit_for_log(text: str) -> str:
@@ -291,11 +292,15 @@ class Steps:
         context = self._host.context(name, known, job, step.deadline, step, forced)
         action = performer(context)
         needs = list(self._config.needs[name])
-        if needs and not (forced or known.changed_needs(name) or action.is_stale()):
+        is_due = forced or not needs or known.changed_needs(name)
+        if not (is_due or context.memory.get(_FORCED) == context.change or action.is_stale()):
             step.success = {"succeeded_at": self._now()}
             step.end(Outcome.UNCHANGED, f"Nothing new in {some_of(needs)}.")
             return
         self._may_go_on(step)
+        if forced:
+            # Until it succeeds, which gives it a new change, a plain run takes it up again.
+            context.memory.put(_FORCED, context.unforced_change)
         message = action.run()
         now = self._now()
         step.success = {
@@ -334,7 +339,8 @@ class Steps:
             remedy = f"If this is intended: {command_line('run', result.name, *again.options)}"
         elif outcome is Outcome.FAILED and not remedy:
             advice = "To go on" if isinstance(error, Stopped) else "Once that is put right"
-            remedy = f"{advice}: {command_line('run', *self._run.names)}"
+            options = replace(self._request, accept=False, force=False).options
+            remedy = f"{advice}: {command_line('run', *self._run.names, *options)}"
         effect = consequence(self._config, result.name, (s.name for s in self._run.steps))
         step.end(outcome, f"{fit_for_log(message)[: MAX_TEXT - 1000]}\n{effect}".strip(), remedy)
 
