@@ -1,12 +1,21 @@
-"""Running a program within a step's time limit."""
+"""Starting programs, and ending them with all that they started."""
 
+import contextlib
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from freshline.deadline import Deadline
+
+OWN_GROUP: dict[str, Any]
+"""For `subprocess.Popen`. Ctrl-C then reaches only freshline, which decides what stops."""
+if sys.platform == "win32":
+    OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+else:
+    OWN_GROUP = {"start_new_session": True}
 
 
 def run_quietly(command: Sequence[str], deadline: Deadline) -> str:
@@ -14,18 +23,28 @@ def run_quietly(command: Sequence[str], deadline: Deadline) -> str:
     nothing = subprocess.DEVNULL
     with (
         subprocess.Popen(
-            command, stdin=nothing, stdout=nothing, stderr=subprocess.PIPE, start_new_session=True
+            command, stdin=nothing, stdout=nothing, stderr=subprocess.PIPE, **OWN_GROUP
         ) as process,
-        deadline.interrupting(lambda: kill_tree(process.pid)),
+        deadline.interrupting(lambda: end_tree(process)),
     ):
-        said = process.communicate()[1]
+        said: bytes = process.communicate()[1]
     deadline.check()
     return said.decode(errors="replace")
 
 
-def kill_tree(process_id: int) -> None:
-    """Kill a process that was started in a session of its own, with all that it started."""
+def has_ended(process: subprocess.Popen[bytes], seconds: float) -> bool:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(seconds)
+    return process.returncode is not None
+
+
+def end_tree(process: subprocess.Popen[bytes], grace_seconds: float = 0) -> None:
+    """End a process that was started in its `OWN_GROUP`, with all that it started."""
     if sys.platform == "win32":
-        subprocess.run(["taskkill", "/t", "/f", "/pid", str(process_id)], capture_output=True)
+        subprocess.run(["taskkill", "/t", "/f", "/pid", str(process.pid)], capture_output=True)
     else:
-        os.killpg(process_id, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if grace_seconds:
+                os.killpg(process.pid, signal.SIGTERM)
+                has_ended(process, grace_seconds)
+            os.killpg(process.pid, signal.SIGKILL)

@@ -104,3 +104,26 @@ def test_a_batch_files_arguments_go_through_variables():
 def test_a_powershell_script_is_run_as_a_file():
     words, _ = launch(Path("job.ps1"), ["$(x); y"], on_windows=True)
     assert words[-3:] == ["-File", "job.ps1", "$(x); y"]
+
+
+def test_secrets_that_only_the_command_uses_are_masked(site, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "inherited-word")
+    monkeypatch.setenv("OLDPWD", str(site.folder))
+    monkeypatch.setenv("OTHER_URL", "mysql://etl:other-word@db/x")
+    (site.folder / ".env").write_text("REPORTS=postgresql://etl:in%2Fa-url@db/x")
+    names = ["PGPASSWORD", "OLDPWD", "OTHER_URL", "DB", "ODBC"]
+    code = f"import os; [print(os.environ[name]) for name in {names}]"
+    env = "{DB: '${REPORTS}', ODBC: 'Server=db;Pwd=spelled-out;Uid=etl'}"
+    assert run(site, f"{python(code)}, env: {env}")[1] == [
+        "***",
+        str(site.folder),
+        "mysql://etl:***@db/x",
+        "postgresql://etl:***@db/x",
+        "Server=db;Pwd=***;Uid=etl",
+    ]
+
+
+def test_a_url_with_a_password_is_no_argument(site):
+    (site.folder / ".env").write_text("REPORTS=postgresql://etl:in-a-url@db/x")
+    with pytest.raises(FreshlineError, match="This argument holds a secret"):
+        run(site, "command: [psql, '${REPORTS}']")

@@ -1,3 +1,6 @@
+import re
+from collections import UserDict
+from datetime import datetime
 from pathlib import Path
 
 import jsonschema
@@ -9,6 +12,7 @@ from ruamel.yaml import YAML
 from freshline import ConfigError, secrets
 from freshline.config import load_config, parse_config, reader
 from freshline.config.schema import json_schema
+from freshline.config.templates import check_placeholders, fill
 from freshline.config.urls import parse_url
 from freshline.config.variables import Variables
 
@@ -140,3 +144,37 @@ def test_the_schema_accepts_the_short_forms_and_refuses_unknown_keys():
     )
     assert not schema_accepts("tables: {a: {form: shop.a}}")
     assert not schema_accepts("tables: {a: {from: shop.a, mode: merge}}")
+
+
+def test_a_dotenv_that_cannot_be_read_is_named(tmp_path):
+    # What `echo A=1 > .env` writes in Windows PowerShell.
+    (tmp_path / ".env").write_text("A=1", encoding="utf-16")
+    with pytest.raises(ConfigError, match=r"\.env cannot be read: it is not UTF-8 text"):
+        parse_config("", tmp_path / "freshline.yaml")
+
+
+def test_a_variable_is_looked_up_by_the_systems_rules(tmp_path, monkeypatch):
+    class AsOnWindows(UserDict):
+        def __contains__(self, name):
+            return name.upper() in self.data
+
+        def __getitem__(self, name):
+            return self.data[name.upper()]
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.environ", AsOnWindows(PROGRAMDATA="C:/ProgramData"))
+        assert Variables(tmp_path).expand("${ProgramData}/x") == "C:/ProgramData/x"
+
+
+def test_time_formats_are_those_of_every_system():
+    class AsOnWindows(datetime):
+        def strftime(self, spelled):
+            assert re.fullmatch("%[A-Za-z%]", spelled)
+            return super().strftime(spelled)
+
+    template = check_placeholders("{date:%-d %B, %Y年%#m月} {time:%-H:%M 100%%} {date}")
+    assert (
+        fill(template, AsOnWindows(2026, 3, 4, 0, 5)) == "4 March, 2026年3月 0:05 100% 2026-03-04"
+    )
+    with pytest.raises(ValueError, match="%Q is not"):
+        check_placeholders("{date:%Q}")

@@ -7,7 +7,6 @@ import locale
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -18,8 +17,9 @@ from typing import IO
 from freshline.actions import Performer
 from freshline.actions.identity import Identity
 from freshline.errors import FreshlineError
+from freshline.processes import OWN_GROUP, end_tree, has_ended
 from freshline.reporting import Reporter
-from freshline.secrets import redact
+from freshline.secrets import redactor
 from freshline.wording import count, size
 
 FIRST_LINES = 200
@@ -52,11 +52,12 @@ class Command(Performer):
             output = _Output(source, self.context.reporter)
             process = self._start(sink)
             try:
-                while not _has_ended(process, min(_POLL_SECONDS, self.context.deadline.remaining)):
+                while not has_ended(process, min(_POLL_SECONDS, self.context.deadline.remaining)):
                     self.context.deadline.check()
                     output.read()
             except BaseException:
-                _end_tree(process)
+                end_tree(process, _GRACE_SECONDS)
+                process.wait()
                 raise
             finally:
                 output.finish()
@@ -109,7 +110,7 @@ class Command(Performer):
                 stdin=subprocess.DEVNULL,
                 stdout=sink,
                 stderr=sink,
-                start_new_session=True,
+                **OWN_GROUP,
                 **identity.switch,
             )
         except (OSError, ValueError) as error:
@@ -146,36 +147,20 @@ def launch(
     return f'"{shell}" /d /v:off /s /c "{" ".join(words)}"', variables
 
 
-def _has_ended(process: subprocess.Popen[bytes], seconds: float) -> bool:
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(seconds)
-    return process.returncode is not None
-
-
-def _end_tree(process: subprocess.Popen[bytes]) -> None:
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/t", "/f", "/pid", str(process.pid)], capture_output=True)
-    else:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGTERM)
-            _has_ended(process, _GRACE_SECONDS)
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-
-
 class _Output:
     """Logs a program's first lines as they come, and its last lines at the end."""
 
     def __init__(self, source: IO[bytes], reporter: Reporter) -> None:
         self._source = source
         self._reporter = reporter
+        self._redact = redactor(os.environ)
         self._lines = 0
         self._partial = b""
         self._last: collections.deque[bytes] = collections.deque(maxlen=LAST_LINES)
 
     @property
     def ending(self) -> list[str]:
-        lines = [text for line in self._last if (text := _text(line))]
+        lines = [text for line in self._last if (text := self._text(line))]
         return [line[:300] for line in lines[-_LINES_IN_MESSAGE:]]
 
     def read(self) -> None:
@@ -194,7 +179,7 @@ class _Output:
         if unlogged > LAST_LINES:
             self._reporter.log(f"[{count(unlogged - LAST_LINES, 'line')} left out]")
         for line in list(self._last)[max(0, len(self._last) - unlogged) :]:
-            self._reporter.log(_text(line))
+            self._reporter.log(self._text(line))
 
     def _read_written(self) -> int:
         written = os.fstat(self._source.fileno()).st_size
@@ -206,16 +191,16 @@ class _Output:
 
     def _add(self, lines: list[bytes]) -> None:
         for line in lines[: max(0, FIRST_LINES - self._lines)]:
-            self._reporter.log(_text(line))
+            self._reporter.log(self._text(line))
         self._lines += len(lines)
         self._last.extend(lines[-LAST_LINES:])
 
-
-def _text(line: bytes) -> str:
-    if len(line) > MAX_LINE_BYTES:
-        # Left out whole, since a cut could leave half of a secret unmasked.
-        return f"[a line of over {size(MAX_LINE_BYTES)} left out]"
-    return redact(line.decode(locale.getpreferredencoding(False), "backslashreplace")).rstrip()
+    def _text(self, line: bytes) -> str:
+        if len(line) > MAX_LINE_BYTES:
+            # Left out whole, since a cut could leave half of a secret unmasked.
+            return f"[a line of over {size(MAX_LINE_BYTES)} left out]"
+        text = line.decode(locale.getpreferredencoding(False), "backslashreplace")
+        return self._redact(text).rstrip()
 
 
 PERFORMER = Command

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from freshline import secrets
-from freshline.errors import FreshlineError, import_extra
+from freshline.errors import ConfigError, FreshlineError, import_extra
 
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*|(?:file|keyring):[^}]+)\}")
 _URL_START = re.compile(r"\s*[A-Za-z][\w+]*://")
@@ -15,12 +15,7 @@ _URL_START = re.compile(r"\s*[A-Za-z][\w+]*://")
 class Variables:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._values: dict[str, str | None] = {}
-        if (dotenv := folder / ".env").is_file():
-            from dotenv import dotenv_values
-
-            self._values |= dotenv_values(dotenv, interpolate=False, encoding="utf-8-sig")
-        self._values |= os.environ
+        self._dotenv = read_dotenv(folder / ".env")
 
     def expand(self, text: str, *, secret: bool = False) -> str:
         """Replace each reference; `$${NAME}` stays as `${NAME}`. Raises ValueError."""
@@ -32,6 +27,7 @@ class Variables:
             value = self._look_up(name)
             if secret or ":" in name or secrets.is_secret_name(name):
                 secrets.remember(value)
+            secrets.remember_if_secret(name, value)
             if start := _URL_START.match(text):
                 before = _REFERENCE.sub("x", text[start.end() : match.start()])
                 after = _REFERENCE.sub("x", text[match.end() :])
@@ -43,7 +39,8 @@ class Variables:
     def _look_up(self, name: str) -> str:
         store, _, place = name.partition(":")
         if not place:
-            value = self._values.get(name)
+            # Asked directly, since on Windows the environment ignores the case of names.
+            value = os.environ.get(name, self._dotenv.get(name))
             if value is None:
                 raise ValueError(f"${{{name}}} is not set. Set it in the environment or in .env.")
             return value
@@ -51,9 +48,23 @@ class Variables:
             try:
                 return (self._folder / place).read_text(encoding="utf-8-sig").rstrip("\r\n")
             except (OSError, UnicodeError) as error:
-                cause = getattr(error, "strerror", "it is not UTF-8 text")
-                raise ValueError(f"The secret file {place} cannot be read: {cause}.") from None
+                raise ValueError(_unreadable(f"The secret file {place}", error)) from None
         return _from_keyring(place)
+
+
+def read_dotenv(path: Path) -> dict[str, str | None]:
+    try:
+        if not path.is_file():
+            return {}
+        from dotenv import dotenv_values
+
+        return dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(_unreadable(str(path), error)) from None
+
+
+def _unreadable(file: str, error: Exception) -> str:
+    return f"{file} cannot be read: {getattr(error, 'strerror', 'it is not UTF-8 text')}."
 
 
 def _from_keyring(place: str) -> str:
