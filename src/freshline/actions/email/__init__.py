@@ -90,8 +90,9 @@ class Email(Performer):
 
     def _outcome(self, ledger: Ledger, refused: dict[str, list[Refusal]]) -> str:
         refusals = [refusal for group in refused.values() for refusal in group]
-        served = [name for name in self._groups if ledger.accepted(name)]
-        people = bare_addresses([address for name in served for address in ledger.accepted(name)])
+        accepted = (ledger.accepted(name, group) for name, group in self._groups.items())
+        served = [addresses for addresses in accepted if addresses]
+        people = bare_addresses([address for addresses in served for address in addresses])
         done = f"{self._verb('Sent', 'Wrote')} {self._summary(len(served), people)}."
         problem = f"The mail server refused {listing(map(str, refusals))}."
         so_far = f"{done} They will not get it again." if served else "No mail was sent."

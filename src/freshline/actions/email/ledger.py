@@ -20,14 +20,22 @@ class Ledger:
         """The same for every attempt at one group's mail."""
         return uuid.uuid5(uuid.UUID(self._edition), group).hex
 
-    def accepted(self, group: str) -> list[str]:
+    def accepted(self, name: str, group: Group) -> list[str]:
+        marks = set(self._marks(name))
+        return [each for each in bare_addresses(group.everyone) if self._mark(each) in marks]
+
+    def owed(self, name: str, group: Group) -> list[str]:
+        accepted = set(self.accepted(name, group))
+        return [each for each in bare_addresses(group.everyone) if each not in accepted]
+
+    def record(self, group: str, addresses: list[str]) -> None:
+        marks = [*self._marks(group), *map(self._mark, addresses)]
+        self._memory.put(f"accepted:{group}", {"edition": self._edition, "addresses": marks})
+
+    def _marks(self, group: str) -> list[int]:
         entry = self._memory.get(f"accepted:{group}")
         return entry["addresses"] if entry and entry["edition"] == self._edition else []
 
-    def owed(self, name: str, group: Group) -> list[str]:
-        accepted = {address.lower() for address in self.accepted(name)}
-        return [each for each in bare_addresses(group.everyone) if each.lower() not in accepted]
-
-    def record(self, group: str, addresses: list[str]) -> None:
-        entry = {"edition": self._edition, "addresses": self.accepted(group) + addresses}
-        self._memory.put(f"accepted:{group}", entry)
+    def _mark(self, address: str) -> int:
+        """A number, since stored text is masked, and a password may spell a part of an address."""
+        return uuid.uuid5(uuid.UUID(self._edition), address.lower()).int
