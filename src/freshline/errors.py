@@ -58,7 +58,12 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
+        from importlib.metadata import requires
+
+        # The packages are named, since there may be no folder to install freshline[extra] from.
+        entries = (entry.partition(";") for entry in requires("freshline") or ())
+        packages = " ".join(f'"{name.strip()}"' for name, _, when in entries if repr(extra) in when)
         raise FreshlineError(
-            f"The package '{error.name}' is not installed.",
-            remedy=f'In the freshline folder, run: pip install ".[{extra}]"',
+            f"The package '{error.name}' is not installed. It is part of freshline[{extra}].",
+            remedy=f"In freshline's Python environment, run: pip install {packages or error.name}",
         ) from error

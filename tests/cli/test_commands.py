@@ -9,6 +9,7 @@ import duckdb
 import psycopg
 import pytest
 
+from freshline.errors import FreshlineError, import_extra
 from tests.runs.site import SALES, eventually, noting, python, until_exists
 
 
@@ -152,3 +153,35 @@ def test_a_password_reaches_no_output_and_no_stored_row(site, postgres):
         assert ":***@" in text
         assert "Kiwi" not in text
         assert quote(password, safe="") not in text
+
+
+def test_query_spells_infinite_dates(site):
+    site.configure().run()
+    sql = (
+        "select d::date d, d::timestamp t, d::timestamptz z "
+        "from unnest(['infinity', '-infinity', '2020-01-02', null]) u(d)"
+    )
+    assert [list(row.values()) for row in site.json("query", sql)] == [
+        ["infinity"] * 3,
+        ["-infinity"] * 3,
+        ["2020-01-02", "2020-01-02T00:00:00", "2020-01-02T00:00:00+00:00"],
+        [None] * 3,
+    ]
+
+
+@pytest.mark.parametrize(("level", "status"), [("warn", 0), ("block", 3)])
+def test_rows_that_fail_a_check_are_shown_once_and_masked_whole(site, level, status):
+    token = "a-long-token-" * 5
+    sql = "select 'row-' || id n, '${A_TOKEN}' t from sales limit 1"
+    check = f'{{sql: "{sql}", name: c, level: {level}}}'
+    (site.folder / ".env").write_text(f"A_TOKEN={token}")
+    site.configure([f"sales: {{from: shop.sales, checks: [{check}]}}"])
+    for told in (site.cli("run", status=status), site.cli("log", "last"), site.cli("status")):
+        assert told.count("row-1") == 1
+        assert "a-long" not in told
+
+
+def test_a_missing_extra_names_what_to_install():
+    with pytest.raises(FreshlineError) as caught:
+        import_extra("not_installed", "mysql")
+    assert caught.value.remedy.endswith('pip install "asyncmy<0.4,>=0.3" "cryptography"')

@@ -94,3 +94,8 @@ def test_all_of_chinook_loads_after_init_and_run(site, postgres, engine, warehou
                 list(map(_comparable, row.values())) for row in project.query(sql).to_pylist()
             ]
             assert loaded == [list(map(_comparable, row)) for row in source.execute(sql)]
+
+
+def test_a_missing_password_names_the_option(site, postgres):
+    url = postgres.url().replace("postgres@", "reader@")
+    assert "add --ask-password" in site.cli("init", url, status=1)

@@ -44,8 +44,17 @@ def _values(column: Any) -> list[Any]:
     try:
         return list(column.to_pylist())
     except (OverflowError, ValueError):
+        return [_value(scalar) for scalar in column]
+
+
+def _value(scalar: Any) -> Any:
+    try:
+        return scalar.as_py()
+    except (OverflowError, ValueError):
         # Python's dates stop at the year 9999, and at microseconds.
-        return list(column.cast("string").to_pylist())
+        if abs(scalar.value) >= 2 ** (scalar.type.bit_width - 1) - 1:
+            return "infinity" if scalar.value > 0 else "-infinity"
+        return scalar.cast("string").as_py()
 
 
 def _text(value: Any) -> str | None:

@@ -13,12 +13,14 @@ from freshline.wording import duration
 
 def outcome_lines(step: StepResult) -> list[str]:
     """A step's message, the rows that failed its checks, its warnings and what to do."""
-    lines = [step.message]
+    lines = [step.message, *(f"Warning: {warning}" for warning in step.warnings), step.remedy]
     for check in step.checks:
-        if check.failures and check.sample_rows:
-            lines.append(f"Rows that fail {check.name}:")
-            lines += [f"  {line}" for line in grid(check.sample_columns, check.sample_rows)]
-    return [*lines, *(f"Warning: {warning}" for warning in step.warnings), step.remedy]
+        if check.sample_rows:
+            # The check's message spells the same rows in brief.
+            _, _, brief = check.message.partition("\n")
+            table = "\n".join(f"  {line}" for line in grid(check.sample_columns, check.sample_rows))
+            lines = [line.replace(brief, table) for line in lines]
+    return lines
 
 
 def closing_line(run: RunResult) -> str:

@@ -6,6 +6,7 @@ from freshline.config.tables import Check
 from freshline.databases.dialect import without_terminator
 from freshline.errors import FreshlineError, PassingError
 from freshline.load.request import CheckResult
+from freshline.secrets import redact
 from freshline.source.snapshot import find_column
 from freshline.warehouse.target import Target
 from freshline.wording import count
@@ -40,7 +41,7 @@ def _run(check: Check, target: Target, rows: int) -> CheckResult:
     if not failures:
         return CheckResult(name, check.level, 0)
     sample = session.sample(bad_rows, SAMPLE_ROWS)
-    shortened = tuple(tuple(v and v[:_LONGEST_VALUE] for v in row) for row in sample.rows)
+    shortened = tuple(tuple(v and redact(v)[:_LONGEST_VALUE] for v in row) for row in sample.rows)
     lines = [f"Check {name} failed for {count(int(failures), noun)}, such as:"]
     lines += (f"  {_spelled(sample.columns, row)}" for row in shortened)
     return CheckResult(

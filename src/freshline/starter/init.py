@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from dotenv import dotenv_values, set_key
+from dotenv import set_key
 
 from freshline import secrets
 from freshline.columns import MOMENTS
 from freshline.config import parse_config
 from freshline.config.jobs import ALL_TABLES
 from freshline.config.urls import SECRET_OPTIONS, DatabaseUrl, parse_url
-from freshline.config.variables import Variables
-from freshline.errors import UsageError
+from freshline.config.variables import Variables, read_dotenv
+from freshline.errors import FreshlineError, UsageError
 from freshline.names import BOOKKEEPING_PREFIX
 from freshline.source import CatalogueEntry, catalogue
 
@@ -86,7 +86,7 @@ def write_project(
     url = _parsed(source_url, folder)
     database = Path(url.database).stem if url.is_file else url.database
     name = name or re.sub(r"\W+", "_", database.lower()).strip("_") or "source"
-    entries = [e for e in catalogue(url) if not e.name.name.lower().startswith(BOOKKEEPING_PREFIX)]
+    entries = _tables_of(url)
     if not entries:
         raise UsageError(f"{url} has no tables that this login can read. Nothing was written.")
     dotenv = _Dotenv(folder)
@@ -111,6 +111,15 @@ def write_project(
     return Written(len(entries), list(dotenv.added))
 
 
+def _tables_of(url: DatabaseUrl) -> list[CatalogueEntry]:
+    try:
+        return [e for e in catalogue(url) if not e.name.name.lower().startswith(BOOKKEEPING_PREFIX)]
+    except FreshlineError as error:
+        if not url.password and re.search("password|login failed", error.message, re.I):
+            error.remedy = "To type the password, add --ask-password. It is then kept in .env."
+        raise
+
+
 class _Dotenv:
     def __init__(self, folder: Path) -> None:
         self._path = folder / ".env"
@@ -118,7 +127,7 @@ class _Dotenv:
 
     def reference(self, owner: str, secret: str) -> str:
         """`${NAME}` for a secret, under a name that has no other value."""
-        stored = dotenv_values(self._path, interpolate=False, encoding="utf-8-sig")
+        stored = read_dotenv(self._path)
         taken = {**stored, **os.environ, **self.added}
         stem = re.sub(r"^(?=\d)|[^A-Z0-9]", "_", owner.upper()) + "_PASSWORD"
         names = (stem, *(f"{stem}_{n}" for n in range(2, len(taken) + 3)))
