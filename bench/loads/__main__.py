@@ -117,7 +117,6 @@ def route(bench, source, warehouse):
             change_every_row()
             contest.round("every row changed", truth)
             change_every_row()
-        contest.drop_hopeless_peers()
     return contest
 
 
@@ -130,7 +129,6 @@ def nights(bench, job, warehouse, check, change, work):
     for night in range(bench.rounds):
         source.run(*change(night))
         contest.round(work, source)
-        contest.drop_hopeless_peers()
     return contest
 
 
@@ -180,7 +178,18 @@ def small_tables(bench, count, warehouse):
         contest.start_afresh()
         contest.round("first load", source)
         contest.round("no change", source)
-        contest.drop_hopeless_peers()
+    return contest
+
+
+def memory(bench, select, cursor, check, warehouse):
+    source = bench.lineitem("postgres")
+    source.run("drop view if exists large", f"create view large as {select}")
+    contest = Contest(
+        bench, Job(source.url, "", ["large"], cursor), warehouse, check, ["freshline"]
+    )
+    contest.start_afresh()
+    contest.round("first load", source)
+    source.run("drop view large")
     return contest
 
 
@@ -194,6 +203,8 @@ def cases():
         yield f"Increments {to}", nightly, (warehouse, "l_orderkey")
         yield f"100 small tables {to}", small_tables, (100, warehouse)
         yield f"One small table {to}", small_tables, (1, warehouse)
+        yield f"Memory: ten times the rows, {to}", memory, (*workloads.TENFOLD, warehouse)
+        yield f"Memory: a million ties of 2 KB, {to}", memory, (*workloads.TIES, warehouse)
     for name, shape in SHAPES.items():
         for warehouse in WAREHOUSES:
             yield f"Shape: {name}, to {NAMES[warehouse]}", shaped, (shape, warehouse)

@@ -12,8 +12,8 @@ from decimal import Decimal
 from bench.loads.tools import TOOLS
 from tests.databases import DuckDb
 
-# A peer this much slower than the best one on its first round is not run again.
-_HOPELESS = 1.5
+# A peer that took longer than this, and was not the fastest peer, is not run again.
+_QUICK_SECONDS = 12
 
 
 @dataclass
@@ -29,9 +29,9 @@ class Timings:
 class Contest:
     """Each tool has a warehouse and a folder of its own, which last from one round to the next."""
 
-    def __init__(self, bench, job, engine, check):
+    def __init__(self, bench, job, engine, check, tools=None):
         self._bench, self._job, self._engine, self._check = bench, job, engine, check
-        self._tools = list(bench.tools)
+        self._tools = list(tools or bench.tools)
         self._warehouses = {}
         self.results = defaultdict(lambda: defaultdict(Timings))
 
@@ -76,15 +76,10 @@ class Contest:
             timings = self.results[work][tool]
             timings.seconds.append(seconds)
             timings.peak_mb = max(timings.peak_mb, peak_mb)
-
-    def drop_hopeless_peers(self):
-        contending = {"freshline"}
-        for by_tool in self.results.values():
-            peers = {tool: t.median for tool, t in by_tool.items() if tool != "freshline"}
-            contending |= {
-                t for t, median in peers.items() if median < _HOPELESS * min(peers.values())
-            }
-        self._tools = [tool for tool in self._tools if tool in contending]
+        peers = {tool: t.median for tool, t in self.results[work].items() if tool != "freshline"}
+        for tool, median in peers.items():
+            if tool in self._tools and median > max(_QUICK_SECONDS, min(peers.values())):
+                self._tools.remove(tool)
 
     def _totals(self, database):
         union = " union all ".join(f"select * from {table}" for table in self._job.tables)

@@ -16,6 +16,20 @@ LINEITEM_CHECK = (
 )
 
 
+# Views, each with its cursor and the totals that verify it.
+TENFOLD = (
+    "select l.* from lineitem l, (values (0),(1),(2),(3),(4),(5),(6),(7),(8),(9)) copies",
+    None,
+    "count(*), sum(l_partkey)",
+)
+TIES = (
+    "select g as id, date '2026-01-01' as d, repeat('z', 2000) as t"
+    " from generate_series(1, 1000000) g",
+    "d",
+    "count(*), sum(id)",
+)
+
+
 def lineitem_growth(table, rows):
     """0.1% new rows."""
     return (
