@@ -85,7 +85,7 @@ class StandIn:
             r"is_computed = 0": self._columns,
             r"^insert .*_freshline_\w{20}\]\n": lambda _: [(self.copied[-1].num_rows,)],
             "rowcount_big": [(0,)],
-            r"^select count_big": [(0, Decimal(0))],
+            r"^select count\(\*\), sum": [(0, Decimal(0))],
             r"^select (count\(\*\) from|schema_id)": [(0,)],
             r"^select (format|convert)\(": [(None,)],
             r"^\s*select": [],

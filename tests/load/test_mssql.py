@@ -243,7 +243,7 @@ def test_every_statement_of_a_merge_is_tsql(server, into, mode):
         "old": "xml",
     }
     server.answers = {
-        "^select count_big": [(5, Decimal(1))],
+        r"^select count\(\*\), sum": [(5, Decimal(1))],
         "^select is_nullable": [(True, None)],
         r"^select top \(1\) 1 from #": [(1,)],
         r"^select count\(\*\) - count": [(0, 0)],

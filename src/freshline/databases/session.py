@@ -238,13 +238,21 @@ class WarehouseSession(Session):
     def write_raw(self, table: str, columns: Sequence[Column], chunks: Iterable[bytes]) -> int:
         raise NotImplementedError(f"{type(self).__name__} has no raw_format")
 
-    @abstractmethod
+    def fingerprint(self, table: StoredTable, condition: str) -> tuple[int, str]:
+        """The number of rows, and a hash of them all."""
+        hashes = self.sum_of(self.row_hash(table.columns))
+        select = f"select count(*), {hashes} from {table.sql} where {condition}"
+        count, total = self.fetch(select)[0]
+        return count, str(total)
+
     def seal(self, table: StoredTable, condition: str) -> str:
         """Evidence of the rows just written, by which `inspect` notices others' writes."""
+        return self.fingerprint(table, condition)[1]
 
-    @abstractmethod
     def inspect(self, table: StoredTable, condition: str, seal: str) -> tuple[int, bool]:
         """The number of rows, and whether nobody has added or changed any since `seal`."""
+        count, fingerprint = self.fingerprint(table, condition)
+        return count, fingerprint == seal
 
     @abstractmethod
     def referrers(self, table: StoredTable) -> dict[str, bool]:

@@ -220,19 +220,12 @@ class DuckDbSession(WarehouseSession):
         with self._translated():
             return bulk.write(self._cursor, table, columns, batches)
 
-    def _fingerprint(self, table: StoredTable, condition: str) -> tuple[int, str]:
+    def fingerprint(self, table: StoredTable, condition: str) -> tuple[int, str]:
         count, hashes = self.fetch(
             f"select count(*), sum(hash({self.dialect.names(table.columns)}))"
             f" from {table.sql} where {condition}"
         )[0]
         return count, str(hashes)
-
-    def seal(self, table: StoredTable, condition: str) -> str:
-        return self._fingerprint(table, condition)[1]
-
-    def inspect(self, table: StoredTable, condition: str, seal: str) -> tuple[int, bool]:
-        count, fingerprint = self._fingerprint(table, condition)
-        return count, fingerprint == seal
 
     def referrers(self, table: StoredTable) -> dict[str, bool]:
         # DuckDB has no cascading keys, and refuses to update a referenced row as it does to delete.

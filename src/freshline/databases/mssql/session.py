@@ -257,20 +257,6 @@ class SqlServerSession(WarehouseSession):
         self._may_have_landed = False
         return written
 
-    def _fingerprint(self, table: StoredTable, condition: str) -> tuple[int, str]:
-        count, hashes = self.fetch(
-            f"select count_big(*), {self.sum_of(self.row_hash(table.columns))}"
-            f" from {table.sql} where {condition}"
-        )[0]
-        return count, str(hashes)
-
-    def seal(self, table: StoredTable, condition: str) -> str:
-        return self._fingerprint(table, condition)[1]
-
-    def inspect(self, table: StoredTable, condition: str, seal: str) -> tuple[int, bool]:
-        count, fingerprint = self._fingerprint(table, condition)
-        return count, fingerprint == seal
-
     def referrers(self, table: StoredTable) -> dict[str, bool]:
         return catalogue.referrers(self._connection, table.sql)
 

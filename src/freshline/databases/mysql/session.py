@@ -322,23 +322,19 @@ class MySqlSession(WarehouseSession):
 
         return writing.write(self._connection, table, columns, batches)
 
-    def _fingerprint(self, table: str, columns: Sequence[Column], where: str) -> tuple[int, str]:
+    def fingerprint(self, table: StoredTable, condition: str) -> tuple[int, str]:
         # The second CRC, of the first's digits, keeps edits in two rows from cancelling out.
         count, checksums = self.fetch(
-            f"select count(*), sum(crc32(crc32({self.dialect.serialized(columns)})))"
-            f" from {table} where {where}"
+            f"select count(*), sum(crc32(crc32({self.dialect.serialized(table.columns)})))"
+            f" from {table.sql} where {condition}"
         )[0]
-        return count, f"{len(columns)} {checksums}"
-
-    def seal(self, table: StoredTable, condition: str) -> str:
-        return self._fingerprint(table.sql, table.columns, condition)[1]
+        return count, f"{len(table.columns)} {checksums}"
 
     def inspect(self, table: StoredTable, condition: str, seal: str) -> tuple[int, bool]:
         # A load that added a column and then failed has left it there, empty.
         width = seal.partition(" ")[0]
         sealed = table.columns[: int(width)] if width.isdecimal() else table.columns
-        count, fingerprint = self._fingerprint(table.sql, sealed, condition)
-        return count, fingerprint == seal
+        return super().inspect(replace(table, columns=sealed), condition, seal)
 
     def referrers(self, table: StoredTable) -> dict[str, bool]:
         return catalogue.referrers(self._connection, table.name)
