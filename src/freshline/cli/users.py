@@ -13,7 +13,7 @@ app = typer.Typer(
     help="Manage the accounts of the web pages, and API tokens.", no_args_is_help=True
 )
 
-_Name = Annotated[str, typer.Argument(metavar="NAME")]
+_Name = Annotated[str, typer.Argument(metavar="NAME", help="The account's or token's name.")]
 _ROLES = "A viewer looks; an operator also runs, cancels and accepts"
 _CONSOLE = Visitor("command line", Role.ADMIN)
 
