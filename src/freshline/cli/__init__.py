@@ -27,14 +27,14 @@ COMMANDS = {
     "serve": "serving:serve",
     "user": "users:app",
     "next": "scheduling:next_slots",
-    "worker": "scheduling:worker",
+    "worker": "working:worker",
     "workers": "scheduling:list_workers",
     "slots": "scheduling:list_slots",
     "pause": "scheduling:pause",
     "resume": "scheduling:resume",
     "cancel": "scheduling:cancel",
     "export": "exporting:export",
-    "task": "exporting:task",
+    "task": "working:task",
     "schema": "starting:schema",
 }
 

@@ -16,6 +16,7 @@ ConfigOption = Annotated[
         "--config", "-c", metavar="FILE", help="The configuration. By default, freshline.yaml."
     ),
 ]
+JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job of the configuration.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
 

@@ -1,92 +1,15 @@
-"""`worker`, and the commands that look at and steer the schedule."""
+"""The commands that look at and steer the schedule."""
 
-import contextlib
-import logging
-import signal
-import threading
-import time
-from collections.abc import Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from freshline.cli.options import ConfigOption, JsonOption, config_path, open_project
-from freshline.cli.output import complain, grid, print_json, say, visible
+from freshline.cli.options import ConfigOption, JobName, JsonOption, open_project
+from freshline.cli.output import grid, print_json, say, visible
 from freshline.errors import UsageError
 
-if TYPE_CHECKING:
-    from freshline.schedule import Worker
-
-JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job of the configuration.")]
-Labels = Annotated[
-    list[str] | None,
-    typer.Option("--label", metavar="LABEL", help="Also take work for this `worker`. Repeatable."),
-]
 MOST_SLOTS = 10_000
-
-
-class _Console(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        level = "" if record.levelno <= logging.INFO else f"{record.levelname.title()}: "
-        with contextlib.suppress(OSError):
-            complain(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {level}{record.getMessage()}")
-
-
-@contextlib.contextmanager
-def logging_to_console() -> Iterator[None]:
-    """Show what the worker logs on standard error."""
-    log, handler = logging.getLogger("freshline.worker"), _Console()
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
-
-
-def worker(
-    ctx: typer.Context,
-    labels: Labels = None,
-    only_labelled: Annotated[
-        bool, typer.Option("--only-labelled", help="Leave work that names no `worker` to others.")
-    ] = False,
-    config: ConfigOption = None,
-) -> None:
-    """Run jobs on time, until stopped.
-
-    Ctrl-C or SIGTERM lets the runs under way end. A second one hands them back at once.
-    """
-    from freshline.schedule import Worker
-
-    path = config_path(ctx, config)
-    work_until_stopped(Worker(path, labels=labels or (), only_labelled=only_labelled))
-
-
-def work_until_stopped(running: "Worker") -> None:
-    from freshline.schedule import job_states
-
-    signals: list[int] = []
-    for name in ("SIGINT", "SIGTERM", "SIGBREAK"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda number, _: signals.append(number))
-    log = logging.getLogger("freshline.worker")
-    with logging_to_console(), running:
-        states = job_states(running.live.project).values()
-        if coming := [(state.next_slot, state.job) for state in states if state.next_slot]:
-            slot, job = min(coming)
-            log.info("Next is %s, at %s.", job, f"{slot:%Y-%m-%d %H:%M:%S %Z}")
-        else:
-            log.info("No job has a slot to come. A change to the configuration is taken up.")
-        while not signals:
-            time.sleep(0.1)
-        log.info("Stopping when the runs under way have ended. Stop again to hand them back.")
-        draining = threading.Thread(target=running.stop)
-        draining.start()
-        while draining.is_alive():
-            draining.join(0.1)
-            if len(signals) > 1:
-                running.stop(drain=False)
 
 
 def next_slots(

@@ -8,7 +8,7 @@ import typer
 
 from freshline.cli.options import ConfigOption, config_path
 from freshline.cli.output import complain, say
-from freshline.cli.scheduling import Labels, work_until_stopped
+from freshline.cli.working import Labels, work_until_stopped
 
 
 def serve(
