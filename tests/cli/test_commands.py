@@ -185,3 +185,17 @@ def test_a_missing_extra_names_what_to_install():
     with pytest.raises(FreshlineError) as caught:
         import_extra("not_installed", "mysql")
     assert caught.value.remedy.endswith('pip install "asyncmy<0.4,>=0.3" "cryptography"')
+
+
+def test_plan_finds_a_column_that_the_login_may_not_read(site, postgres):
+    url = postgres.new_database()
+    user = f"reader_{url[-12:]}"
+    with psycopg.connect(url, autocommit=True) as source:
+        source.execute(
+            f"create user {user} password 'kiwi-fruit'; create table staff (id int, pay int); "
+            f"grant select (id) on staff to {user}"
+        )
+    top = f"sources: {{hr: '{url.replace('postgres@', f'{user}:kiwi-fruit@')}'}}"
+    project = site.configure(["a: {from: hr.staff}", "b: {from: hr.staff, exclude: pay}"], top=top)
+    assert [step.ok for step in project.plan()] == [False, True]
+    assert [step.outcome for step in project.run().steps] == ["failed", "updated"]

@@ -39,6 +39,12 @@ def preview(
     timeline = Timeline(table, request.now, config.zone)
     with origin.open(standing.known_types if standing else {}) as source:
         timeline.check_cursor(source)
+        if source.is_live:
+            # A login may be allowed to count a table's rows, and not to read each column.
+            sql = source.session.dialect
+            source.session.fetch(
+                sql.limited(f"select {sql.names(source.columns)} from {source.rows()}", 0)
+            )
         wanted, notes = schema.wanted_columns(source, dialect, timeline.window(source))
         schema.check_names(name, wanted, dialect)
         shown = ", ".join(f"{column.name} {column.type}" for column in wanted[:_SHOWN_COLUMNS])
