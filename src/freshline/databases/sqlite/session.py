@@ -139,7 +139,20 @@ class SqliteSession(Session):
             described = self.fetch("select name, type from pragma_table_xinfo('_freshline_rows')")
         finally:
             self.fetch("drop view temp._freshline_rows")
-        return [Column(name, types.declared_type(declared)) for name, declared in described]
+        # Since SQLite 3.41 a view also says BLOB of a column that has no declared type.
+        blobs = self._declared_blobs(rows)
+        return [
+            Column(name, types.declared_type("" if said == "BLOB" and name not in blobs else said))
+            for name, said in described
+        ]
+
+    def _declared_blobs(self, rows: str) -> set[str]:
+        """The columns that a table declares as BLOB; none for a view or a query."""
+        tables = self.fetch("select name from sqlite_master where type = 'table'")
+        if rows not in (self.dialect.quote(name) for (name,) in tables):
+            return set()
+        columns = self.fetch(f"pragma table_xinfo({rows})")
+        return {name for _, name, declared, *_ in columns if declared.upper() == "BLOB"}
 
     def settle(
         self, rows: str, columns: Sequence[Column], preferred: Mapping[str, ColumnType]
