@@ -10,11 +10,19 @@ import mssql_python
 import pyarrow as pa
 import pytest
 
+from freshline.columns import BINARY, TEXT, Column
 from freshline.config.urls import parse_url
+from freshline.databases.database import Access
+from freshline.databases.mssql.connection import Connection
+from freshline.databases.mssql.dialect import SqlServerDialect
 from freshline.databases.mssql.queries import hoisted, subquery
+from freshline.databases.mssql.session import SqlServerSession
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, Held, PassingError
+from freshline.names import TableName
 from freshline.source import catalogue
+from freshline.source.filters import Side
+from freshline.source.ranges import InRanges, Split
 from freshline.warehouse import open_warehouse
 from tests.databases import new_database
 from tests.load import mssql_stand_in, test_values
@@ -355,6 +363,34 @@ def test_scattered_keys_are_summarized_in_tsql(server, out_of, declared):
     rig.table()
     assert rig.load().rows_added == 1
     assert server.sent(r"convert\(binary\(4\), .* group by")
+
+
+def test_many_ranges_of_a_text_key_are_not_an_in_list():
+    column = Column("id", TEXT)
+    side = Side(SqlServerDialect(), lambda _: column)
+    condition = InRanges(Split(column, 16), range(0, 6000, 2)).sql(side)
+    mssql_stand_in.check(f"select 1 from t where {condition}")
+    assert "in (select n from (values (0), (2), " in condition
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "statements"),
+    [
+        (
+            "varbinary(max)",
+            TEXT,
+            [r"_spare = \(N'\\x' \+ lower\(convert\(nvarchar\(max\), \[v\], 2"],
+        ),
+        ("date", BINARY, [r"column \[v\] int null", r"column \[v\] varbinary\(max\) null"]),
+    ],
+)
+def test_a_column_changes_to_and_from_binary(server, tmp_path, old, new, statements):
+    server.tables["[dbo].[t]"] = {"v": old}
+    access = Access("the warehouse", 1, tmp_path)
+    session = SqlServerSession(Connection(parse_url(STAND_IN.url, tmp_path), access, Deadline()))
+    table = session.locate(TableName(None, "t"))
+    session.retype_column(table, Column("v", new), discard=new == BINARY)
+    assert re.search(".*".join(statements), " ".join(server.statements), re.DOTALL)
 
 
 def test_a_sql_variant_is_refused_by_name(out_of):

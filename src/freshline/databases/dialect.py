@@ -42,6 +42,10 @@ class Dialect(ABC):
         """The condition that a column is `>=` or `<` a value."""
         return f"{self.operand(column)} {operator} {self.literal(value, column.type)}"
 
+    def among(self, sql: str, numbers: Sequence[int]) -> str:
+        """The condition that a value is one of these numbers, of which there may be thousands."""
+        return f"{sql} in ({', '.join(map(str, numbers))})"
+
     def as_text(self, sql: str, of_type: ColumnType) -> str:
         """An `operand`'s value as text; a date or time in ISO spelling."""
         return f"cast({sql} as text)"

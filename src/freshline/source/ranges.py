@@ -105,7 +105,7 @@ class InRanges:
         # A UUID's number means the same in any database, and many are found faster in a list.
         is_listed = column.type.kind is Kind.UUID is side.column(column.name).type.kind
         if numbered and (column.type.kind is Kind.TEXT or (is_listed and len(runs) > _MOST_SPANS)):
-            tests.append(f"{self.split.number_sql(side)} in ({', '.join(map(str, numbered))})")
+            tests.append(side.dialect.among(self.split.number_sql(side), numbered))
         elif numbered:
             tests.append(_any_of([self.split.span(*run) for run in runs], side))
         if None in self.numbers:

@@ -65,6 +65,11 @@ class SqlServerDialect(WarehouseDialect):
             return f"(lower(convert(char(36), {self.plain(column)})) collate Latin1_General_BIN2)"
         return self.plain(column)
 
+    def among(self, sql: str, numbers: Sequence[int]) -> str:
+        # A long IN list exhausts the query processor: errors 8623 and 8632.
+        rows = ", ".join(f"({number})" for number in numbers)
+        return f"{sql} in (select n from (values {rows}) listed (n))"
+
     def in_utc(self, sql: str, scale: int = 7) -> str:
         return f"convert(datetime2({scale}), switchoffset({sql}, '+00:00'))"
 
@@ -72,7 +77,9 @@ class SqlServerDialect(WarehouseDialect):
         if picture := _CLOCK_FORMATS.get(of_type.kind):
             moment = self.in_utc(sql) if of_type.kind is Kind.TIMESTAMPTZ else sql
             return f"format({moment}, '{picture}', 'en-US')"
-        styles = {Kind.FLOAT: ", 3", Kind.DATE: ", 121", Kind.TIME: ", 121", Kind.BINARY: ", 1"}
+        if of_type.kind is Kind.BINARY:
+            return f"(N'\\x' + lower(convert(nvarchar(max), {sql}, 2)))"
+        styles = {Kind.FLOAT: ", 3", Kind.DATE: ", 121", Kind.TIME: ", 121"}
         return f"convert(nvarchar(4000), {sql}{styles.get(of_type.kind, '')})"
 
     def subquery(self, sql: str) -> str:

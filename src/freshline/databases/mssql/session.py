@@ -228,11 +228,12 @@ class SqlServerSession(WarehouseSession):
         spare, values = f"{BOOKKEEPING_PREFIX}_spare", "null" if discard else dialect.plain(old)
         if column.type.kind is Kind.TEXT != old.type.kind and not discard:
             values = dialect.as_text(dialect.operand(old), old.type)
+        # Only implicit conversions are allowed. Text has one to every type but binary.
+        detour = ["nvarchar(max)", *["int"] * (column.type.kind is Kind.BINARY), declared]
         for statement in (
             f"{alter} add {spare} {declared} null",
             f"update {table.sql} set {spare} = {values}, {name} = null",
-            f"{alter} alter column {name} nvarchar(max) null",
-            f"{alter} alter column {name} {declared} null",
+            *(f"{alter} alter column {name} {step} null" for step in detour),
             f"update {table.sql} set {name} = {spare}",
             f"{alter} drop column {spare}",
         ):
