@@ -12,18 +12,21 @@ jobs:
   linux:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
+    strategy:
+      matrix:
+        python: ["3.11", "3.14"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
       - name: Install the servers that the tests start
         run: |
           sudo apt-get update
           sudo apt-get purge -y 'mysql-*'
           sudo apt-get install -y postgresql mariadb-server libreoffice-calc poppler-utils
-      - run: pip install -e ".[dev]"
-      - run: ruff check && ruff format --check && mypy
+      - run: pip install -c constraints.txt -e ".[dev]"
+      - run: ruff check && ruff format --check && mypy && lint-imports
       - run: pytest -n auto
 
   sql-server:
@@ -56,7 +59,7 @@ jobs:
           sudo apt-get update
           sudo apt-get purge -y 'mysql-*'
           sudo apt-get install -y postgresql mariadb-server libltdl7 libgssapi-krb5-2
-      - run: pip install -e ".[dev]"
+      - run: pip install -c constraints.txt -e ".[dev]"
       - run: pytest -n 2 tests/load -k mssql
 
   windows:
@@ -72,5 +75,5 @@ jobs:
           choco install mariadb --no-progress -y
           Add-Content $env:GITHUB_PATH $env:PGBIN
           Add-Content $env:GITHUB_PATH (Resolve-Path "$env:ProgramFiles\MariaDB*\bin").Path
-      - run: pip install -e ".[dev]"
+      - run: pip install -c constraints.txt -e ".[dev]"
       - run: pytest -n auto
