@@ -14,6 +14,8 @@ from freshline.databases.session import BATCH_BYTES, UnfitValue
 
 _DIALECT = DuckDbDialect()
 _SPELLED = {Kind.TEXT, Kind.UUID, Kind.JSON, Kind.INTERVAL}
+# Within its memory limit, DuckDB keeps rows in order only by writing on one thread.
+_ROWS_IN_ORDER = 100_000
 _MARK = "\x1f"
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -83,9 +85,19 @@ def write(
 ) -> int:
     places = [f"c{index}" for index in range(len(columns))]
     renamed = (batch.rename_columns(places) for batch in batches)
+    seen = written = 0
+
+    def run_of(batch: pa.RecordBatch) -> tuple[pa.Schema, bool]:
+        nonlocal seen
+        seen += batch.num_rows
+        return batch.schema, seen - batch.num_rows < _ROWS_IN_ORDER
+
     # One streaming insert holds the least memory, but its schema is fixed.
-    runs = itertools.groupby(renamed, lambda batch: batch.schema)
-    return sum(_insert(cursor, table, columns, schema, run) for schema, run in runs)
+    for (schema, in_order), run in itertools.groupby(renamed, run_of):
+        cursor.execute(f"set session preserve_insertion_order = {in_order}")
+        written += _insert(cursor, table, columns, schema, run)
+    cursor.execute("set session preserve_insertion_order = true")
+    return written
 
 
 def _insert(

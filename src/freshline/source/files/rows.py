@@ -1,7 +1,7 @@
 """A table's files as one run of typed rows."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -49,7 +49,7 @@ class FileRows:
         self._files = files
         self._deadline = deadline
 
-    def batches(self, columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
+    def batches(self, columns: Sequence[Column]) -> Generator[pa.RecordBatch]:
         for arrays in self._files.batches(columns):
             self._deadline.check()
             yield pa.record_batch(arrays, names=[column.name for column in columns])

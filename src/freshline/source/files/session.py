@@ -14,6 +14,7 @@ from freshline.databases import Access
 from freshline.databases.arrow import arrow_type
 from freshline.databases.duckdb.file import in_memory
 from freshline.databases.duckdb.session import DuckDbSession
+from freshline.databases.overlap import read_ahead
 from freshline.databases.session import Relation
 from freshline.errors import FreshlineError
 from freshline.reporting import Reporter
@@ -46,7 +47,7 @@ class FileSession(DuckDbSession):
     ) -> Generator[pa.RecordBatch]:
         condition = rows.removeprefix(f"{self.file_relation.sql} where ")
         if condition == ALL_ROWS:
-            yield from self._rows.batches(columns)
+            yield from read_ahead(self._rows.batches(columns))
             return
         tested = self._mentioned(condition)
         for batch in self._rows.batches(list(dict.fromkeys([*columns, *tested]))):
