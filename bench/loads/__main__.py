@@ -33,7 +33,9 @@ class Bench:
         """A new database on a server that keeps its default durability."""
         if engine not in self._servers:
             self._servers[engine] = (
-                servers.PostgresServer(("shared_buffers=1GB", "max_wal_size=8GB"))
+                servers.PostgresServer(
+                    ("shared_buffers=1GB", "max_wal_size=8GB", "max_connections=500")
+                )
                 if engine == "postgres"
                 else servers.MariaDbServer(
                     ("innodb_buffer_pool_size=2G", "innodb_log_file_size=1G")

@@ -76,9 +76,11 @@ class Contest:
             timings = self.results[work][tool]
             timings.seconds.append(seconds)
             timings.peak_mb = max(timings.peak_mb, peak_mb)
-        peers = {tool: t.median for tool, t in self.results[work].items() if tool != "freshline"}
+        peers = {
+            tool: t.median for tool, t in self.results[work].items() if tool in self._tools[1:]
+        }
         for tool, median in peers.items():
-            if tool in self._tools and median > max(_QUICK_SECONDS, min(peers.values())):
+            if median > max(_QUICK_SECONDS, min(peers.values())):
                 self._tools.remove(tool)
 
     def _totals(self, database):

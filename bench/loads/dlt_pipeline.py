@@ -7,13 +7,15 @@ import dlt
 
 
 def from_database(job):
+    import sqlalchemy
     from dlt.sources.sql_database import sql_table
 
     url = job["source"].replace("mariadb:", "mysql+pymysql:")
     url = url.replace("postgresql:", "postgresql+psycopg2:")
+    engine = sqlalchemy.create_engine(url)
     for table in job["tables"]:
         yield sql_table(
-            credentials=url,
+            credentials=engine,
             table=table,
             backend="connectorx",
             backend_kwargs={"conn": job["source"].replace("mariadb://", "mysql://")},

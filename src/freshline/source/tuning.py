@@ -9,7 +9,7 @@ from freshline.source.ranges import Split, ordinary_positions
 from freshline.source.snapshot import Snapshot
 from freshline.source.summary import Summary
 
-_ORDERED_RANGES = 4096
+_ORDERED_RANGES = 8192
 # New rows with random keys land all over, so those ranges must be much smaller.
 _SCATTERED_RANGES = 65_536
 _FEWEST_ROWS_A_RANGE = 8

@@ -2,6 +2,7 @@
 
 import contextlib
 import selectors
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
@@ -21,29 +22,31 @@ def copy_out(
     receive = wire.get_copy_data
     chunk, rows, total = bytearray(), 0, 0
     with _waiter(wire, selectors.EVENT_READ) as wait:
-        starved = False
+        misses = 0
         while True:
             size, row = receive(1)
+            misses = 0 if size else misses + 1
             while size > 0:
-                if len(chunk) > chunk_bytes:
-                    yield chunk, rows
-                    chunk, rows, total = bytearray(), 0, total + rows
                 chunk += row
                 rows += 1
-                starved = False
                 size, row = receive(1)
             if size < 0:
                 break
-            if starved:
+            if len(chunk) > chunk_bytes:
+                yield chunk, rows
+                chunk, rows, total = bytearray(), 0, total + rows
+            elif misses == 1 and total:
+                # Being woken for each packet of a long stream costs the server more than us.
+                time.sleep(0.001)
+            elif misses:
                 wait()
             wire.consume_input()
-            starved = True
         # The stream also ends like this when the server fails or is killed.
         sent = _finish(wire, wait)
     rows -= framing
     if total + rows != sent:
         raise FreshlineError(f"PostgreSQL sent {sent:,} rows but {total + rows:,} arrived.")
-    if chunk:
+    if chunk or rows:
         yield chunk, rows
 
 

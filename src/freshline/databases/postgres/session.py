@@ -305,8 +305,8 @@ class PostgresSession(WarehouseSession):
             [f"age(xmin) > (select age({unborn}))", *map("xmin <> {}".format, others)]
         )
         count, intact = self.fetch(
-            f"select count(*), bool_and(xmin = {own} or {earlier})"
-            f" from {table.sql} where {condition}"
+            f"select coalesce(sum(n), 0)::bigint, bool_and(xmin = {own} or {earlier})"
+            f" from (select xmin, count(*) as n from {table.sql} where {condition} group by 1) x"
         )[0]
         return count, intact is not False and shape == self._shape(table)
 
