@@ -28,7 +28,13 @@ def from_file(job):
         if job["source"].endswith(".parquet"):
             import pyarrow.parquet
 
-            yield from pyarrow.parquet.ParquetFile(job["source"]).iter_batches(250_000)
+            # dlt does not take the string views that the generator's files declare.
+            file = pyarrow.parquet.ParquetFile(job["source"])
+            plain = pyarrow.schema(
+                field.with_type(pyarrow.string()) if field.type == pyarrow.string_view() else field
+                for field in file.schema_arrow
+            )
+            yield from (batch.cast(plain) for batch in file.iter_batches(250_000))
         else:
             import pyarrow.csv
 

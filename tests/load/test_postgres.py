@@ -51,7 +51,7 @@ def test_the_table_object_survives_and_no_reader_sees_it_empty(rig, large, monke
 
 
 @into_postgres
-def test_views_survive_a_widened_column(rig):
+def test_views_and_an_older_snapshots_rows_survive_a_widened_column(rig):
     viewer = role(rig)
     rig.numbered(2)
     rig.table()
@@ -71,7 +71,11 @@ def test_views_survive_a_widened_column(rig):
     )
     before = rig.warehouse.rows(facts)
     rig.source.run("alter table t alter id type bigint", f"insert into t values ({2**40}, 'big')")
-    rig.load()
+    with rig.warehouse.connect() as early:
+        early.execute("begin isolation level repeatable read; select 1")
+        rig.load()
+        assert early.execute("select * from t order by id").fetchall() == [(1, "v1"), (2, "v2")]
+    assert rig.load().rows_read == 0
     assert rig.ids("outer_view") == [1, 2, 2**40]
     assert rig.warehouse.rows(facts) == before
 

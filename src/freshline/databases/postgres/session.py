@@ -14,7 +14,7 @@ from psycopg.pq import TransactionStatus
 from freshline.columns import Column, ColumnType, Kind, decimal, fitted_decimal
 from freshline.databases.database import Access
 from freshline.databases.overlap import read_ahead
-from freshline.databases.postgres import views
+from freshline.databases.postgres import retyping
 from freshline.databases.postgres.catalogue import Catalogue
 from freshline.databases.postgres.connection import translated
 from freshline.databases.postgres.copy import copy_in, copy_out
@@ -240,7 +240,13 @@ class PostgresSession(WarehouseSession):
         self._created.add(table.sql)
 
     def retype_column(self, table: StoredTable, column: Column, *, discard: bool) -> None:
-        with translated(self._access), views.set_aside(self._connection, table.sql, column.name):
+        with (
+            translated(self._access),
+            retyping.views_set_aside(self._connection, table.sql, column.name),
+            contextlib.nullcontext()
+            if discard
+            else retyping.kept_visible(self._connection, table.sql),
+        ):
             super().retype_column(table, column, discard=discard)
 
     def scratch(self, purpose: str, select: str, indexed: Sequence[str] = ()) -> str:

@@ -1,13 +1,16 @@
-"""Keeping users' views through a change of a column's type, which PostgreSQL forbids under them."""
+"""Changing a column's type without losing the views on it, or hiding its rows from a reader."""
 
 import contextlib
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
 import psycopg
 
+from freshline.databases.postgres.copy import copy_in, copy_out
 from freshline.errors import FreshlineError
 
+_CHUNK_BYTES = 2**20
 _DEPENDENT_VIEWS = """
     with recursive used(view, depth) as (
         select r.ev_class, 1
@@ -55,7 +58,7 @@ _RECREATION = """
 
 
 @contextlib.contextmanager
-def set_aside(connection: psycopg.Connection[Any], table: str, column: str) -> Iterator[None]:
+def views_set_aside(connection: psycopg.Connection[Any], table: str, column: str) -> Iterator[None]:
     """Drop the views on a column, and create them again with owner, grants and comments."""
     views = connection.execute(_DEPENDENT_VIEWS, [table, column]).fetchall()
     if stuck := [name for _, name, plain in views if not plain]:
@@ -70,3 +73,24 @@ def set_aside(connection: psycopg.Connection[Any], table: str, column: str) -> I
     yield
     for statement in statements:
         connection.execute(statement.encode())
+
+
+@contextlib.contextmanager
+def kept_visible(connection: psycopg.Connection[Any], table: str) -> Iterator[None]:
+    """A rewritten table is empty to an older snapshot, unless its rows are copied back frozen."""
+    storage = (
+        "select relfilenode, not (relhastriggers or relhassubclass)"
+        " and has_table_privilege(oid, 'truncate') from pg_class where oid = %s::regclass"
+    )
+    before, _ = connection.execute(storage, [table]).fetchall()[0]
+    yield
+    after, may_refill = connection.execute(storage, [table]).fetchall()[0]
+    if after == before or not may_refill:
+        return
+    with tempfile.TemporaryFile() as rows:
+        for chunk, _ in copy_out(connection, f"copy {table} to stdout", _CHUNK_BYTES):
+            rows.write(chunk)
+        rows.seek(0)
+        connection.execute(f"truncate {table}".encode())
+        chunks = iter(lambda: rows.read(_CHUNK_BYTES), b"")
+        copy_in(connection, f"copy {table} from stdin (freeze)", chunks)
