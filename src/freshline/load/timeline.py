@@ -20,7 +20,7 @@ _DAY = timedelta(days=1)
 # How far ahead of our clock a cursor can be without being dated in the future. A timestamp
 # without a zone may have been written in any zone.
 _LEEWAY = {Kind.TIMESTAMP: timedelta(hours=14), Kind.TIMESTAMPTZ: timedelta(hours=1)}
-_TRUE = (True, "t", "true", "y", "yes")
+_TRUE = ("t", "true", "y", "yes")
 
 
 class Timeline:

@@ -22,7 +22,7 @@ from freshline.errors import FreshlineError, PassingError
 from freshline.names import TableName
 from freshline.wording import duration
 
-STREAMING_MEMORY = "200MB"
+_STREAMING_MEMORY = "200MB"
 # A quarter of DuckDB's usual: a group of long rows fits in memory, and adding rows rewrites less.
 ROW_GROUP = 32_768
 _DIALECT = DuckDbDialect()
@@ -143,7 +143,7 @@ class DuckDbFile:
             # What a killed load had spilled.
             shutil.rmtree(f"{self.path}.tmp", ignore_errors=True)
             if not self.needs_memory:
-                self._connection.execute(f"set memory_limit = '{STREAMING_MEMORY}'")
+                self._connection.execute(f"set memory_limit = '{_STREAMING_MEMORY}'")
         except BaseException:
             self._close()
             raise
