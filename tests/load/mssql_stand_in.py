@@ -19,15 +19,17 @@ UNPARSED = re.compile(
     r"|set transaction isolation level (snapshot|read committed)|kill \d+"
     r"|(if|while) @@trancount > 0 (rollback|commit) transaction"
     r"|exec @status = sp_getapplock( @\w+ = ('\w+'|0),?){4}"
-    r"|exec \(N''\) with result sets \(\((c\d+ \w+(\([\w,]+\))?(, )?)+\)\)"
+    r"|set identity_insert \[n\]\.\[n\] (on|off)|exec sp_rename N'', N'', 'COLUMN'"
+    r"|exec \(@query\) with result sets \(\((c\d+ \w+(\([\w,]+\))?(, )?)+\)\)"
 )
 
 
 def check(batch):
     """Raise unless the batch is T-SQL."""
     blanks = {"N": "N''", "[": "[n]", "-": ""}
-    bare = re.sub(r"N'(?:[^']|'')*'|\[(?:[^]]|]])*]|--.*", lambda m: blanks[m[0][0]], batch)
+    bare = re.sub(r"\bN'(?:[^']|'')*'|\[(?:[^]]|]])*]|--.*", lambda m: blanks[m[0][0]], batch)
     assert not FOREIGN.search(bare), batch
+    assert not re.search(r"describe_first_result_set.*#_freshline", batch, re.DOTALL), batch
     for statement in filter(None, map(str.strip, bare.split(";"))):
         if not UNPARSED.fullmatch(statement):
             # sqlglot does not know that a hint may stand between a table and its columns.
@@ -87,8 +89,8 @@ class StandIn:
             r"is_computed = 0": self._columns,
             r"^insert .*_freshline_\w{20}\]\n": lambda _: [(self.copied[-1].num_rows,)],
             "rowcount_big": [(0,)],
-            r"^select count\(\*\), sum": [(0, Decimal(0))],
-            r"^select (count\(\*\) from|schema_id)": [(0,)],
+            r"^select count_big\(\*\), sum": [(0, Decimal(0))],
+            r"^select (count_big\(\*\) from|schema_id)": [(0,)],
             r"^select (format|convert)\(": [(None,)],
             r"^\s*select": [],
         }

@@ -10,13 +10,14 @@ import mssql_python
 import pyarrow as pa
 import pytest
 
-from freshline.columns import BINARY, TEXT, TIMESTAMP, Column
+from freshline.columns import BINARY, INTEGER, TEXT, TIMESTAMP, Column
 from freshline.config.urls import parse_url
 from freshline.databases.database import Access
 from freshline.databases.mssql.connection import Connection
 from freshline.databases.mssql.dialect import SqlServerDialect
 from freshline.databases.mssql.queries import hoisted, subquery
 from freshline.databases.mssql.session import SqlServerSession
+from freshline.databases.mssql.types import column_type
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, Held, PassingError
 from freshline.names import TableName
@@ -63,7 +64,7 @@ def out_of(server, request, tmp_path):
         server.answers = {
             DESCRIBE: [(*column, None) for column in declared.items()],
             r"select top \(\d+\) case": [(0, rows.num_rows, Decimal(-5))],
-            r"select count\(\*\), sum": [(rows.num_rows, Decimal(-5))],
+            r"select count_big\(\*\), sum": [(rows.num_rows, Decimal(-5))],
             r"min\(.*max\(": [(None, None)],
             r"select [^,]*,? ?[^,]*\bmin\(": [(None,)],
             r"^(with .*)?select (\[id\]|convert\(smallint)": rows,
@@ -83,6 +84,7 @@ def out_of(server, request, tmp_path):
         "select * from (select n from t)",
         "select (1 from t",
         "vacuum t",
+        "select 1 from sys.dm_exec_describe_first_result_set(N'select * from #_freshline_a', 0, 0)",
     ],
 )
 def test_the_stand_in_refuses_what_is_not_tsql(statement):
@@ -106,6 +108,7 @@ def test_the_stand_in_refuses_what_is_not_tsql(statement):
             "select a from t order by a offset 2 rows",
             "select * from (select a from t order by a offset 2 rows ) q",
         ),
+        ("select offset from t order by offset", "select * from (select offset from t ) q"),
         (
             "select top 1 a from t union select 2 order by 1",
             "select * from (select top 1 a from t union select 2 ) q",
@@ -126,6 +129,10 @@ def test_the_stand_in_refuses_what_is_not_tsql(statement):
 def test_a_query_becomes_a_subquery(query, statement):
     assert " ".join(hoisted(f"select * from {subquery(query)} q").split()) == statement
     mssql_stand_in.check(statement)
+
+
+def test_for_json_is_not_dropped_with_the_order_before_it():
+    assert "for json path" in subquery("select a from t order by a for json path")
 
 
 @pytest.mark.parametrize(
@@ -217,7 +224,7 @@ def test_a_first_load_declares_the_types_of_the_matrix_and_commits_last(server, 
         "sp_getapplock",
         r"create table \[dbo\].\[t\]",
         r"insert into \[dbo\].\[t\] with \(tablockx\)",
-        r"count\(\*\) from \(select 1 as \[column1\] from t",
+        r"count_big\(\*\) from \(select 1 as \[column1\] from t",
         r"insert into \[dbo\].\[_freshline_tables\]",
         "commit transaction",
     ]
@@ -258,11 +265,11 @@ def test_every_statement_of_a_merge_is_tsql(server, into, mode):
         "old": "xml",
     }
     server.answers = {
-        r"^select count\(\*\), sum": [(5, Decimal(1))],
+        r"^select count_big\(\*\), sum": [(5, Decimal(1))],
         "^select is_nullable": [(True, None)],
         r"^select top \(1\) 1 from #": [(1,)],
-        r"^select count\(\*\) - count": [(0, 0)],
-        r"^select count\(\*\) from #": [(1,)],
+        r"^select count_big\(\*\) - count": [(0, 0)],
+        r"^select count_big\(\*\) from #": [(1,)],
         TOTALS: [(2, 2, 2, 1, 1)],
         "sys.foreign_keys": [("notes", 0)],
         "^update t set": [(1,)],
@@ -279,6 +286,7 @@ def test_every_statement_of_a_merge_is_tsql(server, into, mode):
         assert server.sent(rf"^select \* into #_freshline_{purpose} ")
     assert server.sent(r"alter column \[v\] bigint null")
     assert server.sent(r"set _freshline_spare = convert\(nvarchar\(4000\), \[w\], 3\)")
+    assert server.sent(r"collation_name from tempdb.sys.columns .*N'tempdb..#_freshline_stage'")
     assert server.sent(r"try_convert\(varchar\(max\), \(c1 collate Greek_CI_AS\)\)")
 
 
@@ -287,7 +295,7 @@ def test_derived_tables_samples_queries_and_scripts_are_tsql(server, into):
     declared = {"n": "real", "g": "uniqueidentifier", "at": "time(7)", "r": "timestamp"}
     server.answers = {
         DESCRIBE: [(*column, None) for column in declared.items()],
-        r"^with c .* select count\(\*\)": [(1,)],
+        r"^with c .* select count_big\(\*\)": [(1,)],
         r"select top \(5\)": [("1", GUID, "01:02:03", "7")],
         "with result sets": pa.table(
             [[0.5], [GUID.upper()], ["01:02:03.1234567"], [b"\0" * 6 + b"\1\0"]], list(declared)
@@ -303,7 +311,7 @@ def test_derived_tables_samples_queries_and_scripts_are_tsql(server, into):
     with open_warehouse(rig.config()) as warehouse:
         with warehouse.query(query, Deadline()) as reader:
             row = [column.cast(pa.string())[0].as_py() for column in reader.read_all().columns]
-        warehouse.execute("delete from u\r\nGO\r\ndelete from v", Deadline())
+        warehouse.execute("delete from u\r\nGO\r\ndelete from v\ngo -- done\r\n", Deadline())
         assert warehouse.size() == 16_384
     assert row == ["0.5", GUID, "01:02:03.123456700", "256"]
     assert [sql.strip() for sql in server.sent("^.?delete")] == ["delete from u", "delete from v"]
@@ -369,7 +377,7 @@ def test_scattered_keys_are_summarized_in_tsql(server, out_of, declared):
     server.answers["is_primary_key"] = [(1, "id")]
     rig.table()
     assert rig.load().rows_added == 1
-    assert server.sent(r"convert\(binary\(4\), .* group by")
+    assert server.sent(r"convert\(binary\(4\), .* count_big\(\*\), sum.* group by")
 
 
 def test_many_ranges_of_a_text_key_are_not_an_in_list():
@@ -403,6 +411,129 @@ def test_a_type_that_alter_column_would_spoil_is_changed_by_a_copy(
     table = session.locate(TableName(None, "t"))
     session.retype_column(table, Column("v", new), discard=new == BINARY)
     assert re.search(".*".join(statements), " ".join(server.statements), re.DOTALL)
+
+
+@pytest.mark.parametrize("old", ["ntext", "image", "xml", "geometry", "hierarchyid"])
+def test_a_type_that_alter_column_cannot_leave_is_replaced(server, session, old):
+    server.tables["[dbo].[t]"] = {"v": old}
+    session.retype_column(session.locate(TableName(None, "t")), Column("v", INTEGER), discard=True)
+    assert not server.sent("alter column")
+    assert server.statements[-2:] == [
+        "alter table [dbo].[t] drop column [v]",
+        "exec sp_rename N'[dbo].[t]._freshline_spare', N'v', 'COLUMN'",
+    ]
+
+
+def test_json_that_becomes_text_is_not_cut(server, session):
+    server.tables["[dbo].[t]"] = {"v": "json"}
+    session.retype_column(session.locate(TableName(None, "t")), Column("v", TEXT), discard=False)
+    (copy,) = server.sent("set _freshline_spare =")
+    assert "nvarchar(max), [v]" in copy
+    assert "4000" not in copy
+
+
+def test_a_changed_row_keeps_the_number_that_an_identity_column_gave_it(server, into):
+    rig = into("sqlite")
+    rig.numbered(2)
+    server.tables["[dbo].[t]"] = {"row": "int", "id": "bigint", "v": "nvarchar(max)"}
+    server.answers = {
+        "sys.identity_columns.*\\[t]": [("row",)],
+        r"^select count_big\(\*\), sum": [(1, Decimal(1))],
+        TOTALS: [(2, 1, 1, 0, 0)],
+        r"^delete from \[dbo\].\[t\]|^insert.*o._fl_id is (not )?null": [(1,)],
+    }
+    rig.table()
+    assert counts(rig.load(accept=True)) == (1, 1, 0)
+    sent = server.sent(r"^set identity_insert|^insert into \[dbo\].\[t\]")
+    assert [sql.partition(" select ")[0] for sql in sent[-4:]] == [
+        "set identity_insert [dbo].[t] on",
+        "insert into [dbo].[t] with (tablockx) ([id], [v], [row])",
+        "set identity_insert [dbo].[t] off",
+        "insert into [dbo].[t] with (tablockx) ([id], [v])",
+    ]
+
+
+def test_verify_shows_rows_without_describing_a_temporary_table(server, into):
+    rig = into("sqlite")
+    rig.numbered(1)
+    declared = {"id": "bigint", "v": "nvarchar(max)"}
+    server.tables = {"[dbo].[t]": declared, "tempdb..#_freshline_shape": declared}
+    server.answers = {TOTALS: [(1, 0, 0, 0, 0)], r"^select top \(20\).*_stage": [("1", "v1")]}
+    rig.table()
+    assert rig.verify().samples == [("source", ("1", "v1"))]
+    assert server.sent(r"from tempdb.sys.columns c\s+join tempdb.sys.types")
+
+
+def test_whole_seconds_land_in_a_column_of_microseconds(server, into):
+    rig = into("postgres")
+    rig.source.run("create table t as select localtimestamp(0) as a, current_timestamp(0) as z")
+    rig.table()
+    rig.load()
+    assert server.tables["[dbo].[t]"] == {"a": "datetime2(0)", "z": "datetimeoffset(0)"}
+    assert server.sent(r"\(c0 datetime2\(6\) null, c1 datetimeoffset\(6\) null\)")
+    assert server.sent(r"select convert\(datetime2\(0\), c0, 121\), convert\(datetimeoffset\(0\)")
+
+
+def test_a_query_with_a_time_keeps_its_backslashes_and_letters(server, session):
+    server.answers = {
+        DESCRIBE: [("at", "time(0)", None), ("name", "varchar(9)", None)],
+        "with result sets": pa.table({"c0": ["01:02:03"], "c1": ["Ω"]}),
+    }
+    query = "select at, name -- see C:\\notes\\\nfrom t"
+    with session.query(query) as reader:
+        assert reader.read_all()["name"].to_pylist() == ["Ω"]
+    assert server.statements[-1].endswith(
+        f"0x{query.encode('utf-16-le').hex()});"
+        " exec (@query) with result sets ((c0 varchar(16), c1 nvarchar(9)))"
+    )
+
+
+@pytest.mark.parametrize("declared", ["hierarchyid", "Point"])
+def test_a_clr_type_is_never_read_as_if_its_bytes_were_text(server, session, declared):
+    column = Column("v", column_type(declared))
+    assert session.dialect.plain(column) == "convert(nvarchar(max), [v])"
+    server.answers = {DESCRIBE: [("v", declared, None)], "^select v": pa.table({"v": [b"X"]})}
+    with (
+        pytest.raises(FreshlineError, match=f"v is a {declared}"),
+        session.query("select v from t"),
+    ):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("declared", "grouped"),
+    [
+        ("ntext", "convert(nvarchar(max), [k])"),
+        ("xml", "convert(nvarchar(max), [k])"),
+        ("image", "convert(varbinary(max), [k])"),
+        ("geography", "convert(varbinary(max), [k])"),
+        ("varchar(9)", "[k]"),
+    ],
+)
+def test_keys_are_grouped_in_a_type_that_compares(declared, grouped):
+    dialect, key = SqlServerDialect(), [Column("k", column_type(declared))]
+    assert dialect.grouping(key) == f"{grouped}, {dialect.digest(key)}"
+
+
+def test_the_end_of_a_range_is_not_rounded_to_a_real():
+    condition = SqlServerDialect().compare(Column("c", column_type("real")), "<", 2**24 + 1)
+    assert condition == "[c] < convert(float, 16777217)"
+
+
+def test_a_script_is_sent_as_it_is_written(server, session):
+    session.execute_script("select count(*) as n into u from t")
+    assert server.sent(r"^select count\(\*\) as n into u from t$")
+
+
+def test_a_frozen_holder_is_ended_outside_any_transaction(server, session):
+    statuses = iter([-1, 0, 0])
+    server.answers = {
+        "sp_getapplock": lambda _: [(next(statuses),)],
+        r"sys.dm_tran_locks.* in \('GRANT', 'GRANTED'\)": [(57,)],
+    }
+    session.begin_locked(TableName("dbo", "t"), "run 1", Deadline())
+    place = server.statements.index("kill 57")
+    assert "rollback" in server.statements[place - 2]
 
 
 def test_a_read_that_the_driver_cannot_cancel_fails_at_its_next_batch(server, session):

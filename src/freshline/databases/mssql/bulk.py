@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,12 +22,14 @@ from freshline.databases.arrow import (
 from freshline.databases.mssql import catalogue
 from freshline.databases.mssql.connection import Connection
 from freshline.databases.mssql.dialect import SqlServerDialect
-from freshline.databases.mssql.types import native_name
+from freshline.databases.mssql.types import is_opaque, native_name
 from freshline.databases.overlap import read_ahead
 from freshline.databases.session import UnfitValue
+from freshline.errors import FreshlineError
 
 _DIALECT = SqlServerDialect()
 _CHUNK_BYTES = 32 * 2**20
+_NARROW = ("char", "varchar", "text")
 
 
 def _is_spelled(of_type: ColumnType) -> bool:
@@ -43,15 +46,27 @@ def read(connection: Connection, rows: str, columns: Sequence[Column]) -> Genera
 
 def query(connection: Connection, sql: str, columns: Sequence[Column]) -> Generator[pa.RecordBatch]:
     """A user's query is run as it is, since a subquery has no order."""
-    if any(column.type.kind is Kind.TIME for column in columns):
-        shapes = ", ".join(
-            f"c{place} {'varchar(16)' if c.type.kind is Kind.TIME else _DIALECT.declare(c.type)}"
-            for place, c in enumerate(columns)
+    if opaque := next((column for column in columns if is_opaque(column.type)), None):
+        raise FreshlineError(
+            f"Column {opaque.name} is a {native_name(opaque.type)}, which the driver cannot read.",
+            remedy="Convert it to nvarchar in the query.",
         )
-        sql = f"exec ({_DIALECT.text(sql)}) with result sets (({shapes}))"
+    if any(column.type.kind is Kind.TIME for column in columns):
+        shapes = ", ".join(f"c{place} {_shape(c.type)}" for place, c in enumerate(columns))
+        # EXEC takes no expression, which some texts are.
+        held = f"declare @query nvarchar(max) = {_DIALECT.text(sql)}"
+        sql = f"{held}; exec (@query) with result sets (({shapes}))"
     with contextlib.closing(connection.batches(sql)) as batches:
         for batch in batches:
             yield _conformed(batch, columns)
+
+
+def _shape(of_type: ColumnType) -> str:
+    if of_type.kind is Kind.TIME:
+        return "varchar(16)"
+    # A varchar that names no collation may get another code page than its column has.
+    is_narrow = native_name(of_type) in _NARROW
+    return _DIALECT.declare(_DIALECT.storable(of_type) if is_narrow else of_type)
 
 
 def _selected(column: Column) -> str:
@@ -90,11 +105,10 @@ def write(
     own = [_DIALECT.storable(column.type) for column in columns]
     places = [f"c{place}" for place in range(len(columns))]
     declared = ", ".join(
-        f"{place} {'varchar(33)' if _is_spelled(landed) else _DIALECT.declare(landed)} null"
-        for place, landed in zip(places, own, strict=True)
+        f"{place} {_landing_type(landed)} null" for place, landed in zip(places, own, strict=True)
     )
     values = [
-        f"convert({_DIALECT.declare(landed)}, {place}, 121)" if _is_spelled(landed) else place
+        f"convert({_DIALECT.declare(landed)}, {place}, 121)" if landed.kind in CLOCKS else place
         for place, landed in zip(places, own, strict=True)
     ]
     values = _in_their_code_pages(connection, table, columns, values)
@@ -118,11 +132,18 @@ def write(
     return written
 
 
+def _landing_type(stored: ColumnType) -> str:
+    if _is_spelled(stored):
+        return "varchar(33)"
+    # The driver takes a column's scale of 0 for none, and sends it six digits.
+    return _DIALECT.declare(replace(stored, scale=6) if stored.kind in CLOCKS else stored)
+
+
 def _in_their_code_pages(
     connection: Connection, table: str, columns: Sequence[Column], values: list[str]
 ) -> list[str]:
     """Which letters a varchar can hold depends on its own collation, and not the database's."""
-    narrow = {c for c in columns if native_name(c.type) in ("char", "varchar", "text")}
+    narrow = {c for c in columns if native_name(c.type) in _NARROW}
     collations = catalogue.collations(connection, table) if narrow else {}
     return [
         f"({value} collate {collations[column.name]})" if column in narrow else value

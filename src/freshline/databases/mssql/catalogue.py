@@ -24,8 +24,8 @@ _DECLARED = """
 """
 # An alias type is read as its base type. CLR types, which all have the base 240, keep their names.
 _COLUMNS = f"""
-    select c.object_id, c.name, {_DECLARED} from sys.columns c
-    join sys.types t on t.user_type_id
+    select c.object_id, c.name, {_DECLARED} from {{views}}.columns c
+    join {{views}}.types t on t.user_type_id
       = case when c.system_type_id = 240 then c.user_type_id else c.system_type_id end
     where {{where}} order by c.object_id, c.column_id
 """
@@ -53,12 +53,25 @@ def primary_key(connection: Connection, table: str) -> tuple[str, ...]:
     return tuple(name for _, name in connection.fetch(_KEYS.format(where=where)))
 
 
+def _place(table: str) -> tuple[str, str]:
+    """The schema of the views that know a table, which may be temporary, and its id there."""
+    if table.startswith("#"):
+        return "tempdb.sys", f"object_id({_TEXT(f'tempdb..{table}')})"
+    return "sys", f"object_id({_TEXT(table)})"
+
+
+def identity_column(connection: Connection, table: str) -> str | None:
+    sql = f"select name from sys.identity_columns where object_id = object_id({_TEXT(table)})"
+    return next((str(row[0]) for row in connection.fetch(sql)), None)
+
+
 def writable_columns(connection: Connection, table: str) -> list[Column]:
+    views, number = _place(table)
     where = (
-        f"c.object_id = object_id({_TEXT(table)})"
+        f"c.object_id = {number}"
         " and c.is_computed = 0 and c.generated_always_type = 0 and t.name <> 'timestamp'"
     )
-    found = connection.fetch(_COLUMNS.format(where=where))
+    found = connection.fetch(_COLUMNS.format(views=views, where=where))
     return [Column(name, column_type(declared)) for _, name, declared in found]
 
 
@@ -77,15 +90,16 @@ def describe(connection: Connection, select: str) -> list[Column]:
 
 
 def collations(connection: Connection, table: str) -> dict[str, str]:
-    """That of each column, by its name. The table may be a temporary one."""
-    select = _TEXT(f"select * from {table}")
-    described = f"sys.dm_exec_describe_first_result_set({select}, null, 0)"
-    return dict(connection.fetch(f"select name, collation_name from {described}"))
+    """That of each column, by its name."""
+    views, number = _place(table)
+    sql = f"select name, collation_name from {views}.columns where object_id = {number}"
+    return dict(connection.fetch(sql))
 
 
 def entries(connection: Connection) -> list[CatalogueEntry]:
     columns, keys = defaultdict(list), defaultdict(list)
-    for table, name, declared in connection.fetch(_COLUMNS.format(where="c.is_hidden = 0")):
+    shown = _COLUMNS.format(views="sys", where="c.is_hidden = 0")
+    for table, name, declared in connection.fetch(shown):
         columns[table].append(Column(name, column_type(declared)))
     for table, name in connection.fetch(_KEYS.format(where="1 = 1")):
         keys[table].append(name)

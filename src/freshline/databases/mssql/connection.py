@@ -112,6 +112,8 @@ class Connection:
         self._stop_if_interrupted()
         with self._translated():
             self._cursor.execute(hoisted(sql))
+            while not self._cursor.description and self._cursor.nextset():
+                pass
             wanted = _FIRST_ROWS
             while (batch := self._cursor.arrow_batch(wanted)).num_rows:
                 yield batch

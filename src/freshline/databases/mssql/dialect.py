@@ -9,14 +9,19 @@ from freshline import columns as types
 from freshline.columns import CLOCKS, MOMENTS, Column, ColumnType, Kind
 from freshline.databases.dialect import Value, WarehouseDialect
 from freshline.databases.mssql import queries
-from freshline.databases.mssql.types import CLOCK_NAMES, NAMES, NATIVE, native_name
+from freshline.databases.mssql.types import (
+    CLOCK_NAMES,
+    INCOMPARABLE,
+    NAMES,
+    NATIVE,
+    is_opaque,
+    native_name,
+)
 
 _LONGEST_NVARCHAR = 4000
-# These cannot be compared, or the driver or a cast to text would round or misread them.
-_CONVERTED = {
-    *("timestamp", "money", "smallmoney", "datetime", "smalldatetime", "tinyint", "text", "ntext"),
-    *("image", "xml", "json", "vector", "hierarchyid", "geometry", "geography"),
-}
+# The driver or a cast to text would round or misread these.
+_MISREAD = {"timestamp", "money", "smallmoney", "datetime", "smalldatetime", "tinyint"}
+_PADDED = {Kind.TEXT, Kind.JSON, Kind.BINARY}
 _CLOCK_FORMATS = {
     Kind.TIMESTAMP: "yyyy-MM-dd HH:mm:ss.FFFFFFF",
     Kind.TIMESTAMPTZ: "yyyy-MM-dd HH:mm:ss.FFFFFFF+00",
@@ -45,6 +50,9 @@ class SqlServerDialect(WarehouseDialect):
     def literal(self, value: Value, compared_with: ColumnType) -> str:
         if isinstance(value, UUID):
             return f"'{value}'"
+        if compared_with == types.REAL:
+            # A plain number would be rounded to a real first.
+            return f"convert(float, {super().literal(value, compared_with)})"
         if isinstance(value, datetime):
             value = value.replace(tzinfo=None)
         if not isinstance(value, date) or compared_with.kind not in MOMENTS:
@@ -55,7 +63,7 @@ class SqlServerDialect(WarehouseDialect):
     def plain(self, column: Column, prefix: str = "") -> str:
         """The column in the type that freshline itself would declare."""
         name = prefix + self.quote(column.name)
-        if native_name(column.type) not in _CONVERTED:
+        if native_name(column.type) not in _MISREAD | INCOMPARABLE and not is_opaque(column.type):
             return name
         return f"convert({self.declare(self.storable(column.type))}, {name})"
 
@@ -79,6 +87,8 @@ class SqlServerDialect(WarehouseDialect):
             return f"format({moment}, '{picture}', 'en-US')"
         if of_type.kind is Kind.BINARY:
             return f"(N'\\x' + lower(convert(nvarchar(max), {sql}, 2)))"
+        if of_type.kind is Kind.JSON:
+            return f"convert(nvarchar(max), {sql})"
         styles = {Kind.FLOAT: ", 3", Kind.DATE: ", 121", Kind.TIME: ", 121"}
         return f"convert(nvarchar(4000), {sql}{styles.get(of_type.kind, '')})"
 
@@ -117,9 +127,13 @@ class SqlServerDialect(WarehouseDialect):
         return f"(({position} - {low}) / convert(bigint, {2**bits}))"
 
     def grouping(self, columns: Sequence[Column]) -> str:
+        values = (
+            self.plain(c) if native_name(c.type) in INCOMPARABLE else self.quote(c.name)
+            for c in columns
+        )
         # Every collation ignores trailing spaces, and binary values compare without trailing zeros.
-        loose = [column for column in columns if column.type.kind in (Kind.TEXT, Kind.BINARY)]
-        return ", ".join([self.names(columns), *(self.digest([column]) for column in loose)])
+        loose = [column for column in columns if column.type.kind in _PADDED]
+        return ", ".join([*values, *(self.digest([column]) for column in loose)])
 
     def storable(self, wanted: ColumnType) -> ColumnType:
         plain, size = replace(wanted, native=""), wanted.size or 0

@@ -45,8 +45,7 @@ def subquery(sql: str) -> str:
     if "OPTION" in texts:
         option = words[texts.index("OPTION")][1].start
         after, end = sql[option:end], option
-    is_cut = "OFFSET" in texts or ("TOP" in texts and not _SET_OPERATORS.intersection(texts))
-    if "ORDER BY" in texts and not is_cut:
+    if "ORDER BY" in texts and not _needs_its_order(texts):
         end = words[texts.index("ORDER BY")][1].start
     body = sql[start:end]
     own = [word for word in words[first:] if word[1].start < end]
@@ -54,6 +53,13 @@ def subquery(sql: str) -> str:
         body = f"{body[: position - start]} as [column{place}]{body[position - start :]}"
     moved = f"{_MARK}{before}{_MARK}{_MARK}{after}{_MARK}" if before or after else ""
     return f"({moved}{body}\n)"
+
+
+def _needs_its_order(texts: list[str]) -> bool:
+    # OFFSET is not reserved, so it may be a column.
+    ending = set(texts[texts.index("ORDER BY") :])
+    is_paged = "OFFSET" in ending and not ending.isdisjoint(("ROW", "ROWS"))
+    return is_paged or "FOR" in ending or ("TOP" in texts and _SET_OPERATORS.isdisjoint(texts))
 
 
 def reading_words(sql: str) -> list[tuple[str, Token]]:

@@ -13,7 +13,7 @@ from freshline.columns import CLOCKS, MOMENTS, TEXT, Column, ColumnType, Kind, c
 from freshline.databases.mssql import catalogue, queries
 from freshline.databases.mssql.connection import Connection
 from freshline.databases.mssql.dialect import SqlServerDialect
-from freshline.databases.mssql.types import native_name
+from freshline.databases.mssql.types import INCOMPARABLE, is_opaque, native_name
 from freshline.databases.session import (
     CatalogueEntry,
     Relation,
@@ -36,7 +36,9 @@ _FACTS = """
     from sys.databases where name = db_name()
 """
 _ROLL_BACK = "if @@trancount > 0 rollback transaction"
-_END_OF_BATCH = re.compile(r"^[ \t]*go[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
+_END_OF_BATCH = re.compile(r"^[ \t]*go[ \t]*(?:--.*)?\r?$", re.IGNORECASE | re.MULTILINE)
+_COUNTING = re.compile(r"^select count\(\*\)")
+_SCRATCH = f"#{BOOKKEEPING_PREFIX}_"
 
 
 class SqlServerSession(WarehouseSession):
@@ -48,20 +50,36 @@ class SqlServerSession(WarehouseSession):
         self._default_schema = connection.url.options.get("schema") or schema or "dbo"
         self.has_snapshots = snapshots == 1
         self.dialect = SqlServerDialect(has_utf8=bool(utf8), ignores_name_case=bool(ignores_case))
+        self._identity_columns: dict[str, str] = {}
         self._landing = ""
         self._may_have_landed = False
         self._reusable = True
 
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
-        return self._connection.fetch(sql)
+        # COUNT fails at 2**31 rows.
+        return self._connection.fetch(_COUNTING.sub("select count_big(*)", sql))
 
     def execute(self, sql: str) -> int:
-        return self._connection.execute(sql)
+        if not (table := self._identity_filled_by(sql)):
+            return self._connection.execute(sql)
+        self.fetch(f"set identity_insert {table} on")
+        written = self._connection.execute(sql)
+        self.fetch(f"set identity_insert {table} off")
+        return written
+
+    def _identity_filled_by(self, sql: str) -> str | None:
+        """The table whose IDENTITY column an insert names, as when a changed row keeps its own."""
+        for table, column in self._identity_columns.items():
+            start = f"insert into {self.dialect.written(table)} ("
+            names = sql.removeprefix(start).partition(") select ")[0]
+            if sql.startswith(start) and f", {self.dialect.quote(column)}, " in f", {names}, ":
+                return table
+        return None
 
     def execute_script(self, sql: str) -> None:
         self._reusable = False
         for batch in filter(str.strip, _END_OF_BATCH.split(sql)):
-            self.fetch(batch)
+            self._connection.fetch(batch)
         self.fetch("while @@trancount > 0 commit transaction")
 
     def begin_snapshot(self) -> None:
@@ -100,7 +118,8 @@ class SqlServerSession(WarehouseSession):
             for (session,) in self.fetch(
                 "select request_session_id from sys.dm_tran_locks"
                 " where resource_type = 'APPLICATION' and resource_database_id = db_id()"
-                f" and request_status = 'GRANT' and charindex('{lock}', resource_description) > 0"
+                " and request_status in ('GRANT', 'GRANTED')"
+                f" and charindex('{lock}', resource_description) > 0"
             ):
                 self.fetch(f"kill {session}")
 
@@ -140,6 +159,10 @@ class SqlServerSession(WarehouseSession):
         return Relation(sql, catalogue.primary_key(self._connection, sql))
 
     def describe(self, rows: str) -> list[Column]:
+        if _SCRATCH in rows:
+            # The server describes no query that reads a temporary table.
+            shape = self.scratch("shape", f"select top (0) * from {rows}")
+            return catalogue.writable_columns(self._connection, shape)
         return catalogue.describe(self._connection, f"select * from {rows}")
 
     def settle(
@@ -179,6 +202,10 @@ class SqlServerSession(WarehouseSession):
     def sum_of(self, row_hash: str) -> str:
         return f"sum(convert(decimal(38, 0), {row_hash}))"
 
+    def totals_by(self, number: str, row_hash: str, rows: str) -> str:
+        totals = f"count_big(*), {self.sum_of(row_hash)}"
+        return f"select {number}, {totals} from {rows} group by {number}"
+
     def read(
         self, rows: str, columns: Sequence[Column], reporter: Reporter
     ) -> Generator[pa.RecordBatch]:
@@ -202,6 +229,9 @@ class SqlServerSession(WarehouseSession):
                 remedy="Choose another name with `to`.",
             )
         columns = catalogue.writable_columns(self._connection, sql) if kind else []
+        self._identity_columns.pop(sql, None)
+        if kind and (identity := catalogue.identity_column(self._connection, sql)):
+            self._identity_columns[sql] = identity
         return StoredTable(self.resolve(name), sql, columns)
 
     def create_schema(self, schema: str) -> None:
@@ -232,11 +262,17 @@ class SqlServerSession(WarehouseSession):
         spare, values = f"{BOOKKEEPING_PREFIX}_spare", "null" if discard else dialect.plain(old)
         if column.type.kind is Kind.TEXT != old.type.kind and not discard:
             values = dialect.as_text(dialect.operand(old), old.type)
+        self.fetch(f"{alter} add {spare} {declared} null")
+        self.fetch(f"update {table.sql} set {spare} = {values}")
+        if native_name(old.type) in INCOMPARABLE or is_opaque(old.type):
+            # ALTER COLUMN has few ways out of these types, or none.
+            self.fetch(f"{alter} drop column {name}")
+            names = ", ".join(map(dialect.text, (f"{table.sql}.{spare}", column.name)))
+            self.fetch(f"exec sp_rename {names}, 'COLUMN'")
+            return
         # Only implicit conversions are allowed. Text has one to every type but binary.
         detour = ["nvarchar(max)", *["int"] * (column.type.kind is Kind.BINARY), declared]
         for statement in (
-            f"{alter} add {spare} {declared} null",
-            f"update {table.sql} set {spare} = {values}",
             f"{alter} alter column {name} {dialect.declare(old.type)} null",
             f"update {table.sql} set {name} = null",
             *(f"{alter} alter column {name} {step} null" for step in detour),
@@ -246,7 +282,7 @@ class SqlServerSession(WarehouseSession):
             self.fetch(statement)
 
     def scratch(self, purpose: str, select: str, indexed: Sequence[str] = ()) -> str:
-        name = f"#{BOOKKEEPING_PREFIX}_{purpose}"
+        name = _SCRATCH + purpose
         self.fetch(f"drop table if exists {name}")
         self.fetch(f"select * into {name} from ({select}) selected")
         # Temporary tables outlast a commit.

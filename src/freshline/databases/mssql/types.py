@@ -21,6 +21,7 @@ NAMES = {
     types.UUID: "uniqueidentifier",
 }
 CLOCK_NAMES = {Kind.TIME: "time", Kind.TIMESTAMP: "datetime2", Kind.TIMESTAMPTZ: "datetimeoffset"}
+INCOMPARABLE = {"text", "ntext", "image", "xml", "json", "geometry", "geography"}
 _CLOCKS = {name: kind for kind, name in CLOCK_NAMES.items()}
 _BY_NAME = {name: column_type for column_type, name in NAMES.items()} | {
     "tinyint": types.SMALLINT,
@@ -54,3 +55,9 @@ def native_name(of_type: ColumnType) -> str:
     """SQL Server's own name for a type, without its size. Blank for another database's."""
     is_own = of_type.native.startswith(NATIVE)
     return of_type.native.removeprefix(NATIVE).partition("(")[0] if is_own else ""
+
+
+def is_opaque(of_type: ColumnType) -> bool:
+    """Whether it is text only once the server has converted it, as a hierarchyid is."""
+    name = native_name(of_type)
+    return of_type.kind is Kind.TEXT and bool(name) and not name.endswith(("char", "text", "xml"))
