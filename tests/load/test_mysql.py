@@ -9,6 +9,7 @@ from decimal import Decimal
 import pytest
 
 from freshline.databases.mysql.connection import Connection
+from freshline.databases.mysql.drafts import Draft
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, Held, PassingError, Stopped
 from freshline.faultpoints import KILLED
@@ -167,23 +168,32 @@ def test_the_grant_in_the_manual_suffices_and_hidden_triggers_are_not_lost(rig):
     assert rig.ids() == ["1", "2", "3"]
 
 
-def test_a_column_added_by_a_held_load_is_not_taken_for_tampering(rig):
+def test_a_held_load_takes_its_new_column_away_and_a_killed_one_leaves_it_empty(rig):
     load_numbered(rig, checks=[{"not_null": "v"}])
+    before = rig.warehouse.rows("show create table t")
     rig.source.run("alter table t add n int default 7", "insert into t values (4, null)")
     with pytest.raises(Held):
         rig.load()
+    assert rig.warehouse.rows("show create table t") == before
+    assert run(rig, die_at="written").returncode == KILLED
     assert rig.warehouse.column("select n from t") == [None] * 3
     rig.source.run("delete from t where id = 4")
     rig.load()
     assert (rig.warehouse.column("select n from t"), rig.warnings) == ([7] * 3, "")
 
 
-def test_an_archive_killed_while_it_gets_its_tag_keeps_each_row_once(rig):
+def test_an_archive_killed_while_it_gets_its_tag_keeps_each_row_once(rig, monkeypatch):
     load_numbered(rig, mode="archive", cursor="id")
     rig.source.run("delete from t where id = 1")
     rig.tables["t"]["tag"] = {"server": "ea\\st"}
     with pytest.raises(ZeroDivisionError):
         rig.load(accept=True, before_commit=lambda: 1 / 0)
+    assert list(rig.warehouse.types("t")) == ["id", "v"]
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        # As after a kill, nothing is cleared away.
+        patch.setattr(Draft, "discard", lambda draft: draft._connection.execute("rollback"))
+        rig.load(accept=True, before_commit=lambda: 1 / 0)
+    assert rig.warehouse.column("select server from t") == ["ea\\st"] * 3
     rig.load(accept=True)
     tagged = rig.warehouse.rows("select id, server from t order by id")
     assert tagged == [(number, "ea\\st") for number in (1, 2, 3)]

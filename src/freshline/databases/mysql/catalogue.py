@@ -9,8 +9,11 @@ from freshline.databases.mysql.dialect import MySqlDialect
 from freshline.databases.mysql.faults import NO_SUCH_TABLE, suppressed
 from freshline.databases.mysql.types import column_type
 from freshline.databases.session import CatalogueEntry
-from freshline.names import TableName
+from freshline.names import BOOKKEEPING_PREFIX, TableName
 
+ROW_ID = f"{BOOKKEEPING_PREFIX}_row"
+# Invisible keys that fill themselves: ours, and the one that MySQL generates.
+_ROW_IDS = (ROW_ID, "my_row_id")
 _DIALECT = MySqlDialect()
 _SYSTEM = "('mysql', 'information_schema', 'performance_schema', 'sys')"
 
@@ -34,6 +37,7 @@ def columns(connection: Connection, table: str, *, writable: bool) -> list[Colum
         Column(name, column_type(declared))
         for name, declared, *_, extra in listed
         if (" GENERATED" if writable else "INVISIBLE") not in extra
+        and not (name in _ROW_IDS and "INVISIBLE" in extra)
     ]
 
 
@@ -64,12 +68,17 @@ def entries(connection: Connection) -> list[CatalogueEntry]:
         "columns",
         "and extra not like '%INVISIBLE%' order by ordinal_position",
     )
+
+    def visible_key(name: TableName) -> tuple[str, ...]:
+        key = tuple(part for (part,) in keys[name])
+        return key if set(key) <= {column for column, _ in declared[name]} else ()
+
     return [
         CatalogueEntry(
             name,
             kinds[name] == [["VIEW"]],
             [Column(column, column_type(spelled)) for column, spelled in declared[name]],
-            tuple(part for (part,) in keys[name]),
+            visible_key(name),
         )
         for name in sorted(kinds)
         if declared[name]
@@ -104,7 +113,7 @@ def _sees_triggers(connection: Connection, name: TableName) -> bool:
     """The catalogue hides them from a login that lacks the TRIGGER privilege."""
     places = ("*.*", f"{name.schema}.*", str(name))
     grants = (re.sub(r'[`"\\]', "", grant) for (grant,) in connection.fetch("show grants"))
-    held = (
-        re.match(r"GRANT .*(?:ALL PRIVILEGES|TRIGGER).* ON (.*) TO ", grant) for grant in grants
-    )
-    return any(grant and grant[1] in places for grant in held)
+    pattern = r"(GRANT|REVOKE) .*(?:ALL PRIVILEGES|TRIGGER).* ON (.*) (?:TO|FROM) "
+    found = (re.match(pattern, grant) for grant in grants)
+    # MySQL can revoke, for one database, what it grants on all.
+    return {match[1] for match in found if match and match[2] in places} == {"GRANT"}

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import math
 import queue
 import ssl
@@ -36,6 +37,7 @@ _SETTINGS = {
     "sql_safe_updates": 0,
     "sql_auto_is_null": 0,
     "sql_notes": 1,
+    "sql_quote_show_create": 1,
     "group_concat_max_len": 2**30,
     "completion_type": 0,
     "lc_messages": "'en_US'",
@@ -51,6 +53,12 @@ _SYNTAX_MODES = {
 }
 # The server cuts a long group_concat short, and makes a long string NULL, with only a warning.
 _CUT_SHORT = (1260, 1301)
+_KEY_SETTINGS = (
+    "sql_require_primary_key",
+    "sql_generate_invisible_primary_key",
+    "innodb_force_primary_key",
+)
+_MD5_OF_NOTHING = "d41d8cd98f00b204e9800998ecf8427e"
 _TLS_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
 _OPTIONS = (
     *("ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "unix_socket", "charset"),
@@ -69,6 +77,7 @@ class Connection:
     def __init__(self, url: DatabaseUrl, access: Access, deadline: Deadline) -> None:
         self.url, self.access = url, access
         self.is_mariadb = False
+        self._packet_limit = 2**30
         arguments = _arguments(url, access) | {
             "connect_timeout": min(20, max(2, deadline.remaining))
         }
@@ -95,10 +104,11 @@ class Connection:
             raise Error(2003, "the server did not answer in time") from None
 
     def _configure(self) -> None:
-        (version, self.id, modes, zone, self.local_infile, self.folds_table_names), *_ = self.fetch(
+        (version, self.id, modes, zone, *variables), *_ = self.fetch(
             "select version(), connection_id(), @@sql_mode, @@time_zone, @@local_infile,"
-            " @@lower_case_table_names limit 1"
+            " @@lower_case_table_names, @@max_allowed_packet limit 1"
         )
+        self.local_infile, self.folds_table_names, self._packet_limit = variables
         self.is_mariadb = "MariaDB" in version
         self.modes = _SYNTAX_MODES.intersection(modes.split(","))
         wait = max(1, math.ceil(self.access.lock_timeout))
@@ -135,6 +145,19 @@ class Connection:
         return "MariaDB" if self.is_mariadb else "MySQL"
 
     @property
+    def has_md5(self) -> bool:
+        """MySQL has none from 9.6 on, unless it is installed, and in FIPS mode gives zeros."""
+        with contextlib.suppress(faults.Refused):
+            return self.fetch("select md5('')") == [(_MD5_OF_NOTHING,)]
+        return False
+
+    @functools.cached_property
+    def wants_primary_keys(self) -> bool:
+        """Whether the server refuses a table without one, or makes one up."""
+        settings = self.fetch(f"show variables where variable_name in {_KEY_SETTINGS}")
+        return any(value == "ON" for _, value in settings)
+
+    @property
     def is_busy(self) -> bool:
         return bool(self._running and not self._running.done())
 
@@ -161,6 +184,13 @@ class Connection:
 
     def result(self, sql: str) -> Any:
         """The driver's whole result, with its values as bytes."""
+        # The server would hang up, which looks like a passing fault.
+        if (size := len(sql.encode(errors="replace")) + 1) >= self._packet_limit:
+            raise FreshlineError(
+                f"A statement of {size:,} bytes is too long for {self.product} "
+                f"({self.access.label}), which takes {self._packet_limit:,}.",
+                remedy="Raise the server's max_allowed_packet.",
+            )
         self._run(self._driver.query(sql))
         result = self._driver.result
         if result.warning_count:
@@ -329,6 +359,8 @@ def _tls(mode: str, options: dict[str, str], access: Access) -> ssl.SSLContext:
         if mode.startswith("verify"):
             context = ssl.create_default_context(cafile=options.get("ssl_ca"))
             context.check_hostname = mode == "verify_identity"
+            # The certificates that MySQL makes for itself fail what Python 3.13 adds by default.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         else:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE

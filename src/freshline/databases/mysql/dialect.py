@@ -1,8 +1,9 @@
 """MySQL's SQL, in spellings that mean the same under every sql_mode."""
 
+import calendar
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime, timedelta
 
 from freshline import columns as types
 from freshline.columns import MOMENTS, Column, ColumnType, Kind
@@ -16,12 +17,20 @@ USERS_QUERY = "/* query */"
 _LONGEST_VARCHAR = 1000
 _INTEGERS = {8: "tinyint", 16: "smallint", 32: "int", 64: "bigint"}
 _NAMES = {Kind.FLOAT: "double", Kind.BINARY: "longblob", Kind.DATE: "date"}
+# More than any zone's offset from UTC.
+_ZONE_MARGIN = timedelta(days=1)
+_FIRST_TIMESTAMP, _LAST_TIMESTAMP = datetime(1971, 1, 1), datetime(2038, 1, 1)
+# Dates outside these years are tested one by one.
+_INDEXED_YEARS = range(2000, 2040)
 
 
 class MySqlDialect(WarehouseDialect):
     max_name_length = 64
     ignores_name_case = True
     joins_need_indexes = True
+
+    def __init__(self, *, has_md5: bool = True) -> None:
+        self._has_md5 = has_md5
 
     def name_length(self, name: str) -> int:
         return len(name)
@@ -65,11 +74,24 @@ class MySqlDialect(WarehouseDialect):
 
     def compare(self, column: Column, operator: str, value: Value) -> str:
         exact = super().compare(column, operator, value)
-        if column.type.kind not in MOMENTS or is_instant(column.type):
+        if column.type.kind not in MOMENTS:
             return exact
+        if is_instant(column.type):
+            if not (bound := _in_any_zone(operator, value)):
+                return exact
+            value = bound
         # Only a test of the bare column can use its index.
         bare = f"{self.quote(column.name)} {operator} {self.literal(value, column.type)}"
         return f"({bare} and {exact})"
+
+    def is_null(self, column: Column) -> str:
+        exact = f"({self.operand(column)} is null)"
+        if column.type.kind not in MOMENTS:
+            return exact
+        name = self.quote(column.name)
+        odd = f"{name} < '1970-01-03'" if is_instant(column.type) else _between_months(name, column)
+        # The second test adds nothing but a way into the index, and few rows get that far.
+        return f"({exact} and ({name} is null or {odd}))"
 
     def as_text(self, sql: str, of_type: ColumnType) -> str:
         if of_type.kind not in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
@@ -91,7 +113,7 @@ class MySqlDialect(WarehouseDialect):
                 return f"(to_seconds({name}) - 62167219200)"
             case Kind.UUID:
                 return f"cast(conv(left({name}, 8), 16, 10) as signed)"
-            case Kind.TEXT:
+            case Kind.TEXT if self._has_md5:
                 return f"cast(conv(left(md5({_utf8(name)}), 8), 16, 10) as signed)"
         return None
 
@@ -189,6 +211,28 @@ def joined(*values: str) -> str:
     """The bytes of those values that are not NULL, with commas between."""
     # An explicit collation outranks the columns' own, which may not mix.
     return f"concat_ws(_binary',' collate `binary`, {', '.join(values)})"
+
+
+def _in_any_zone(operator: str, value: Value) -> datetime | None:
+    """A looser bound that holds on any clock, if there is one well within TIMESTAMP's years."""
+    if not isinstance(value, datetime):
+        return None
+    moment = value.replace(tzinfo=None)
+    if operator == "<":
+        return max(moment, _FIRST_TIMESTAMP) + _ZONE_MARGIN if moment < _LAST_TIMESTAMP else None
+    return min(moment, _LAST_TIMESTAMP) - _ZONE_MARGIN if moment > _FIRST_TIMESTAMP else None
+
+
+def _between_months(name: str, column: Column) -> str:
+    """True of every date that does not exist: it sorts after one month and before the next."""
+    day_end = "" if column.type.kind is Kind.DATE else " 23:59:59"
+    gaps, after = [], ""
+    for year in _INDEXED_YEARS:
+        for month in range(1, 13):
+            gaps.append(f"{after}{name} < '{date(year, month, 1)}'")
+            last = date(year, month, calendar.monthrange(year, month)[1])
+            after = f"{name} > '{last}{day_end}' and "
+    return " or ".join([*gaps, after.removesuffix(" and ")])
 
 
 def _in_utc(name: str) -> str:

@@ -30,6 +30,7 @@ class Draft:
         self.stand_in: TableName | None = None
         """The table that takes this load's rows, if that is not the live one."""
         self._uncopied: dict[str, str] | None = None
+        self._added: list[str] = []
 
     @property
     def sql(self) -> str:
@@ -52,6 +53,12 @@ class Draft:
     def create(self, definition: str) -> None:
         self._connection.execute(f"create table {_DIALECT.table(self._new)} {definition}")
         self.stand_in = self._new
+
+    def add(self, column: str, definition: str) -> None:
+        """Add a column, which `discard` takes away again."""
+        self._connection.execute(f"alter table {self.sql} add {definition}")
+        if not self.stand_in:
+            self._added.append(column)
 
     def copy_with(self, column: str, definition: str, values: str) -> None:
         """Go on in a copy of the table, in which a column has this definition and these values."""
@@ -86,7 +93,7 @@ class Draft:
         """Commit. A draft is renamed by the same statement, so no kill can come between."""
         draft, renames = self.stand_in, f"{self.sql} to {self._live}"
         # From here on it may be committed, and so is never discarded.
-        self.stand_in = None
+        self.stand_in, self._added = None, []
         if draft == self._next:
             renames = f"{self._live} to {_DIALECT.table(self._old)}, {renames}"
         self._connection.execute(f"rename table {renames}" if draft else "commit")
@@ -99,7 +106,10 @@ class Draft:
         self._connection.execute("rollback")
         if self.stand_in:
             self._drop(self.stand_in)
-        self.stand_in = None
+        added, self.stand_in, self._added = self._added, None, []
+        if added:
+            drops = ", ".join(f"drop column {_DIALECT.quote(column)}" for column in added)
+            self._connection.execute(f"alter table {self._live} {drops}")
 
     def redirected(self, sql: str, default_schema: str) -> str:
         """A user's query, reading the draft wherever it names the table."""

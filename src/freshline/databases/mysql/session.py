@@ -8,19 +8,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from freshline.columns import (
-    TEXT,
-    Column,
-    ColumnType,
-    Kind,
-    common_type,
-    fitted_decimal,
-)
-from freshline.databases.mysql import catalogue
+from freshline.columns import TEXT, Column, ColumnType, Kind, fitted_decimal
+from freshline.databases.mysql import catalogue, definitions
 from freshline.databases.mysql.connection import UTC, Connection
 from freshline.databases.mysql.dialect import USERS_QUERY, MySqlDialect
 from freshline.databases.mysql.drafts import Draft
-from freshline.databases.mysql.faults import ROW_TOO_LARGE, Refused, suppressed
+from freshline.databases.mysql.faults import Refused
 from freshline.databases.mysql.types import field_type, is_instant, python_value
 from freshline.databases.session import (
     CatalogueEntry,
@@ -40,8 +33,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# A row's 65,535 bytes at four to a character, less room for other columns and for scratch tables.
-_MOST_VARCHAR_CHARACTERS = 14_000
 _TRANSACTIONAL = ("InnoDB", "ROCKSDB")
 
 
@@ -51,6 +42,7 @@ class MySqlSession(WarehouseSession):
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self.dialect = MySqlDialect(has_md5=connection.has_md5)
         self._declared: dict[str, list[Column]] = {}
         self._draft: Draft | None = None
         self._scratches: set[str] = set()
@@ -257,75 +249,17 @@ class MySqlSession(WarehouseSession):
         if not self.fetch(f"select 1 from information_schema.schemata where {named}"):
             self.execute(f"create database if not exists {self.dialect.quote(schema)}")
 
-    @property
-    def _collation(self) -> str:
-        """One that takes no two values for the same, even by trailing spaces."""
-        return "utf8mb4_nopad_bin" if self._connection.is_mariadb else "utf8mb4_0900_bin"
-
-    def _definition(self, column: Column) -> str:
-        collation = f" collate {self._collation}" * (column.type.kind is Kind.TEXT)
-        return f"{self.dialect.quote(column.name)} {self.dialect.declare(column.type)}{collation}"
-
     def create_table(self, table: StoredTable, columns: Sequence[Column]) -> None:
-        if table.name.name.endswith(" "):
-            raise FreshlineError(f"{self._connection.product} allows no space at a name's end.")
-
-        def create(typed: Iterable[Column]) -> None:
-            self._locked.create(
-                f"({', '.join(map(self._definition, typed))})"
-                f" engine = InnoDB row_format = dynamic collate = {self._collation}"
-            )
-
-        characters = sum(c.type.size or 0 for c in columns if c.type.kind is Kind.TEXT)
-        if characters <= _MOST_VARCHAR_CHARACTERS:
-            with suppressed(ROW_TOO_LARGE):
-                return create(columns)
-        return create(map(_off_the_row, columns))
+        definitions.create_table(self._connection, self._locked, columns)
 
     def create_key(self, table: StoredTable, column: Column) -> None:
-        name = self.dialect.quote(column.name)
-        self.execute(f"alter table {self._locked.sql} add primary key ({name})")
+        definitions.create_key(self._connection, self._locked, column)
 
     def add_column(self, table: StoredTable, column: Column, value: str | None = None) -> None:
-        add = f"alter table {table.sql} add"
-        if value is not None:
-            # A default fills the rows in the same statement, so no kill can leave them unmarked.
-            # MariaDB misreads a backslash in one that is written in hexadecimal.
-            default = self._connection.escaped(value)
-            self.execute(f"{add} {self._definition(column)} default ('{default}')")
-            self.execute(f"alter table {table.sql} modify {self._definition(column)}")
-            return
-        with suppressed(ROW_TOO_LARGE):
-            self.execute(f"{add} {self._definition(column)}")
-            return
-        self.execute(f"{add} {self._definition(_off_the_row(column))}")
+        definitions.add_column(self._connection, self._locked, column, value)
 
     def retype_column(self, table: StoredTable, column: Column, *, discard: bool) -> None:
-        old = next(c for c in table.columns if c.name == column.name)
-        name = self.dialect.quote(column.name)
-        is_widening = not discard and common_type(old.type, column.type) == column.type
-        if is_widening and not self._locked.stand_in:
-            modify = f"alter table {table.sql} modify"
-            rest = self._attributes(table, old)
-            with suppressed(ROW_TOO_LARGE):
-                self.execute(f"{modify} {name} {self.dialect.declare(column.type)}{rest}")
-                return
-            self.execute(f"{modify} {name} {self.dialect.declare(_off_the_row(column).type)}{rest}")
-            return
-        values = "null" if discard else name
-        if column.type.kind is Kind.TEXT and not discard:
-            values = self.dialect.as_text(self.dialect.spelled_exactly(old), old.type)
-        _, commented, comment = self._attributes(table, old).partition(" COMMENT ")
-        self._locked.copy_with(column.name, self._definition(column) + commented + comment, values)
-
-    def _attributes(self, table: StoredTable, column: Column) -> str:
-        """What follows a column's type in its definition, all of which MODIFY would drop."""
-        name = self.dialect.quote(column.name)
-        if "ANSI_QUOTES" in self._connection.modes:
-            name = '"' + column.name.replace('"', '""') + '"'
-        created = self.fetch(f"show create table {table.sql}")[0][1]
-        line = created.partition(f"\n  {name} {self.dialect.declare(column.type)}")[2]
-        return str(line.partition("\n")[0].removesuffix(","))
+        definitions.retype_column(self._connection, self._locked, table, column, discard=discard)
 
     def redirected(self, sql: str) -> str:
         return self._locked.redirected(sql, self._connection.url.database)
@@ -335,10 +269,8 @@ class MySqlSession(WarehouseSession):
         if name in self._scratches:
             self.execute(f"drop temporary table {name}")
         self._scratches.add(name)
-        keys = f"({', '.join(f'key ({column})' for column in indexed)})" * bool(indexed)
-        # Aria keeps no undo log, and gives its space back when it is dropped.
-        engine = "Aria" if self._connection.is_mariadb else "InnoDB"
-        self.execute(f"create temporary table {name} {keys} engine = {engine} as {select}")
+        layout = definitions.scratch_layout(self._connection, indexed)
+        self.execute(f"create temporary table {name} {layout} as {select}")
         return name
 
     def write(
@@ -357,7 +289,7 @@ class MySqlSession(WarehouseSession):
         return count, f"{len(table.columns)} {checksums}"
 
     def inspect(self, table: StoredTable, condition: str, seal: str) -> tuple[int, bool]:
-        # A load that added a column and then failed has left it there, empty.
+        # A load that added a column and was then killed has left it there, empty.
         width = seal.partition(" ")[0]
         sealed = table.columns[: int(width)] if width.isdecimal() else table.columns
         return super().inspect(replace(table, columns=sealed), condition, seal)
@@ -420,7 +352,3 @@ def _as_stored(column: Column) -> Column:
     if column.type.kind is not Kind.TIMESTAMPTZ:
         return column
     return Column(column.name, replace(column.type, kind=Kind.TIMESTAMP))
-
-
-def _off_the_row(column: Column) -> Column:
-    return Column(column.name, TEXT) if column.type.kind is Kind.TEXT else column

@@ -129,7 +129,8 @@ def _refuse_warnings(
     """Even in strict mode, the server cuts, clamps or skips what does not fit, and only warns."""
     if not warnings:
         return
-    text = connection.notices()[0].text
+    notices = connection.notices()
+    text = notices[0].text if notices else "its max_error_count of 0 hides the reason"
     for values, column in zip(batch, columns, strict=True):
         names = "|".join(map(re.escape, (f"'{column.name}'", _DIALECT.quote(column.name))))
         place = re.search(rf"(?:{names}) at row (\d+)$", text)
