@@ -1,9 +1,11 @@
 """A query's needs decide when it runs, and whether its last result may be kept."""
 
+import os
 from pathlib import Path
 
 import pytest
 
+from freshline import Project
 from freshline.config import parse_config
 from freshline.config.references import tables_read
 
@@ -42,3 +44,25 @@ MYSQL, MSSQL = "mysql://h/dw", "mssql://h/dw"
 def test_what_a_query_reads(warehouse, sql, read):
     text = f"warehouse: {warehouse}\ntables: {{t: {{file: t.csv}}, u: {{file: u.csv}}}}"
     assert set(tables_read(parse_config(text, Path("freshline.yaml")), sql)) == read
+
+
+@pytest.mark.parametrize(
+    ("file", "database"),
+    [
+        ("dw.v2.duckdb", "dw"),
+        (".dw.duckdb", "dw"),
+        *((f"{taken}.duckdb", f"{taken}_db") for taken in ("main", "Memory", "system", "temp")),
+        ("link.duckdb", "dw"),
+    ],
+)
+def test_a_duckdb_files_name_is_the_same_to_needs_and_to_queries(tmp_path, file, database):
+    if file == "link.duckdb":
+        if os.name == "nt":
+            pytest.skip("links need a privilege on Windows")
+        (tmp_path / file).symlink_to("dw.duckdb")
+    (tmp_path / "t.csv").write_text("a\n1\n")
+    derived = f"u: {{sql: from {database}.t}}, v: {{sql: from {database}.main.t}}"
+    text = f"warehouse: duckdb:///{file}\ntables: {{{derived}, t: {{file: t.csv}}}}"
+    with Project(parse_config(text, tmp_path / "freshline.yaml")) as project:
+        assert project.config.needs == {"u": ("t",), "v": ("t",), "t": ()}
+        assert project.run().outcome == "updated"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -54,9 +55,11 @@ class DatabaseUrl:
         """The name that sqlglot knows this database by."""
         return _SQL_DIALECTS.get(self.engine, self.engine)
 
-    @property
+    @cached_property
     def name(self) -> str:
         """What SQL calls the database."""
+        if self.engine == "duckdb":
+            return duckdb_name(Path(self.database))
         return Path(self.database).stem if self.is_file else self.database
 
     @property
@@ -72,6 +75,12 @@ class DatabaseUrl:
         if self.is_file:
             return self.database
         return f"{self.host}{f':{self.port}' if self.port else ''}/{self.database}"
+
+
+def duckdb_name(path: Path) -> str:
+    """What DuckDB's own clients call the file, unless the name is taken."""
+    name = path.resolve().name.lstrip(".").partition(".")[0]
+    return f"{name}_db" if name.lower() in ("main", "memory", "system", "temp") else name
 
 
 def parse_url(text: str, folder: Path) -> DatabaseUrl:

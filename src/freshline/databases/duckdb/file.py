@@ -15,6 +15,7 @@ from pathlib import Path
 import duckdb
 from filelock import FileLock, Timeout
 
+from freshline.config.urls import duckdb_name
 from freshline.databases.database import Access
 from freshline.databases.duckdb.dialect import DuckDbDialect
 from freshline.deadline import Deadline
@@ -42,19 +43,12 @@ def in_memory() -> duckdb.DuckDBPyConnection:
     return duckdb.connect(config=_SETTINGS)
 
 
-def _database_name(path: Path) -> str:
-    """What DuckDB's own clients call the file, unless the name is taken."""
-    name = path.name.lstrip(".").partition(".")[0]
-    is_taken = name.lower() in ("main", "memory", "system", "temp")
-    return _DIALECT.quote(f"{name}_db" if is_taken else name)
-
-
 def _attached(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     connection = in_memory()
     try:
         connection.execute(
             f"set temp_directory = {_DIALECT.text(f'{path}.tmp')};"
-            f"attach {_DIALECT.text(str(path))} as {_database_name(path)}"
+            f"attach {_DIALECT.text(str(path))} as {_DIALECT.quote(duckdb_name(path))}"
             f" (type duckdb, read_only {read_only}, row_group_size {ROW_GROUP})"
         )
     except BaseException:
@@ -77,6 +71,7 @@ def _handle(path: str) -> DuckDbFile:
 class DuckDbFile:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._name = _DIALECT.quote(duckdb_name(path))
         self.table_locks: dict[TableName, threading.Lock] = {}
         self.needs_memory = False
         """Whether a load has run out of the memory that streaming usually takes."""
@@ -98,7 +93,7 @@ class DuckDbFile:
                     if self._opened(access, write=write):
                         assert self._connection
                         self._cursors += 1
-                        return self._connection.cursor().execute(f"use {_database_name(self.path)}")
+                        return self._connection.cursor().execute(f"use {self._name}")
                     patience = time.monotonic() + access.lock_timeout
                 except duckdb.Error as error:
                     self._refuse_unless_waiting(error, access, patience)
