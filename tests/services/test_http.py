@@ -102,3 +102,8 @@ def test_threads_share_a_token_and_its_renewal(fake):
 def test_a_bare_error_code_is_passed_on(fake, body, said):
     fake.fail("GET", "file", Reply(410, body))
     assert http.error_text(get(fake.url)) == said
+
+
+def test_only_a_webhooks_answer_is_searched_for_a_teams_refusal(fake):
+    fake.fail("GET", "", Reply(200, b"Microsoft Teams endpoint returned HTTP error 413"))
+    assert get(fake.url).status_code == 200

@@ -7,7 +7,8 @@ import httpx
 from freshline.actions import Performer
 from freshline.config.actions import HttpAction
 from freshline.errors import FreshlineError
-from freshline.services.http import Http, error_text
+from freshline.services.http import error_text
+from freshline.services.teams import WebhookHttp
 
 
 class Webhook(Performer):
@@ -30,7 +31,7 @@ class Webhook(Performer):
         # The same in each attempt, so that a receiver can tell a repeat.
         headers = httpx.Headers({"Idempotency-Key": self.context.change})
         headers.update(settings.headers)
-        with Http("The webhook", settings) as http:
+        with WebhookHttp("The webhook", settings) as http:
             response = http.request(
                 settings.method,
                 settings.url.get_secret_value(),

@@ -164,9 +164,10 @@ def _mail(config: Config, notice: Notice, row: Row) -> None:
 
 
 def _call(config: Config, service: str, method: str, url: str, **options: Any) -> None:
-    from freshline.services.http import Http, error_text
+    from freshline.services.http import error_text
+    from freshline.services.teams import WebhookHttp
 
-    with Http(service, Remote.model_construct(ca_file=config.alerts.ca_file)) as http:
+    with WebhookHttp(service, Remote.model_construct(ca_file=config.alerts.ca_file)) as http:
         response = http.request(method, url, Deadline(_SEND_SECONDS), **options)
     if not response.is_success:
         raise FreshlineError(f"{service} refused it: {error_text(response)}.")

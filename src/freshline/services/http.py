@@ -26,12 +26,6 @@ MAX_REPLY_BYTES = 256 * 2**20
 MAX_THROTTLED_SECONDS = 3600
 MAX_THROTTLED_TIMES = 10
 
-# A Teams connector answers 200 even when it did not post, and gives the real status in the text.
-_TEAMS_FAULT = re.compile(
-    rb"(?:Webhook message delivery failed with error: )?"
-    rb"Microsoft Teams endpoint returned HTTP error ([45]\d\d)"
-)
-
 # httpx logs each URL, which would put webhooks' secrets into the log of a program that calls us.
 _is_ours = ContextVar("is_ours", default=False)
 logging.getLogger("httpx").addFilter(lambda _: not _is_ours.get())
@@ -160,6 +154,9 @@ class Http:
             else:
                 return response
 
+    def status(self, response: httpx.Response, content: bytes) -> int:
+        return response.status_code
+
     def wait_asked(self, response: httpx.Response) -> float | None:
         return retry_after(response.headers)
 
@@ -188,11 +185,9 @@ class Http:
                 raise FreshlineError(f"{self.service}'s answer is over {size(MAX_REPLY_BYTES)}.")
         headers = response.headers.copy()
         headers.pop("Content-Encoding", None)
-        fault = _TEAMS_FAULT.match(content)
-        status = int(fault[1]) if fault else response.status_code
-        return httpx.Response(
-            status, headers=headers, content=bytes(content), request=response.request
-        )
+        body = bytes(content)
+        status = self.status(response, body)
+        return httpx.Response(status, headers=headers, content=body, request=response.request)
 
 
 def connection_fault(where: str, error: BaseException) -> FreshlineError:
