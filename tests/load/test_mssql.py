@@ -10,7 +10,7 @@ import mssql_python
 import pyarrow as pa
 import pytest
 
-from freshline.columns import BINARY, INTEGER, TEXT, TIMESTAMP, Column
+from freshline.columns import BINARY, INTEGER, TEXT, TIMESTAMP, Column, parse_type
 from freshline.config.urls import parse_url
 from freshline.databases.database import Access
 from freshline.databases.mssql.connection import Connection
@@ -380,8 +380,9 @@ def test_scattered_keys_are_summarized_in_tsql(server, out_of, declared):
     assert server.sent(r"convert\(binary\(4\), .* count_big\(\*\), sum.* group by")
 
 
-def test_many_ranges_of_a_text_key_are_not_an_in_list():
-    column = Column("id", TEXT)
+@pytest.mark.parametrize("of_type", ["text", "bigint", "timestamp"])
+def test_many_ranges_are_neither_an_in_list_nor_one_long_expression(of_type):
+    column = Column("id", parse_type(of_type))
     side = Side(SqlServerDialect(), lambda _: column)
     condition = InRanges(Split(column, 16), range(0, 6000, 2)).sql(side)
     mssql_stand_in.check(f"select 1 from t where {condition}")

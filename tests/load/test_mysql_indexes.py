@@ -8,6 +8,7 @@ from freshline.columns import Column, Kind
 from freshline.databases.mysql.dialect import MySqlDialect
 from freshline.databases.mysql.types import column_type
 from freshline.source.filters import Side, Span
+from freshline.source.ranges import FromRange, InRanges, Split
 from tests.databases import new_database
 
 NO_DATES = ["0000-00-00", "1990-00-09", "2021-00-00", "2021-03-00", "2021-02-30", "2050-01-00"]
@@ -50,3 +51,12 @@ def day(number, column):
 def test_a_span_uses_the_index_in_any_zone(days, zone):
     column, found, _ = days
     assert found(Span("c", day(100, column), day(103, column)), zone) == [100, 101, 102]
+
+
+def test_a_window_and_a_lookback_use_the_index_though_they_take_in_null(days):
+    column, found, dateless = days
+    split = Split(column, 0)
+    some, last = (split.number_of(day(number, column)) for number in (100, 5998))
+    assert found(Span("c", day(5998, column), with_nulls=True)) == [*dateless, 5998, 5999]
+    assert found(FromRange(split, last)) == [*dateless, 5998, 5999]
+    assert found(InRanges(split, [None, some, last])) == [*dateless, 100, 5998]

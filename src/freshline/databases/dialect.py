@@ -13,6 +13,9 @@ Value = int | Decimal | date | datetime | UUID
 
 
 class Dialect(ABC):
+    most_spans: int | None = None
+    """How many spans of a column one condition can test, if there is a limit."""
+
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
@@ -41,6 +44,10 @@ class Dialect(ABC):
     def compare(self, column: Column, operator: str, value: Value) -> str:
         """The condition that a column is `>=` or `<` a value."""
         return f"{self.operand(column)} {operator} {self.literal(value, column.type)}"
+
+    def is_null(self, column: Column) -> str:
+        """The condition that a column's `operand` is NULL."""
+        return f"{self.operand(column)} is null"
 
     def among(self, sql: str, numbers: Sequence[int]) -> str:
         """The condition that a value is one of these numbers, of which there may be thousands."""

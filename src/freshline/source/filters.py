@@ -21,7 +21,7 @@ class Side:
         return self.dialect.compare(self.column(column), operator, value)
 
     def is_null(self, column: str) -> str:
-        return f"{self.dialect.operand(self.column(column))} is null"
+        return self.dialect.is_null(self.column(column))
 
     def condition(self, filters: Sequence["RowFilter"], *own: str) -> str:
         """All of the filters, and of this side's `own` conditions that are not blank."""

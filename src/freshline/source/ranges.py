@@ -25,7 +25,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ORDINARY_NUMBERS = (-(2**52), 2**52)
 _ORDINARY_YEARS = (1800, 2200)
 _FOUR_BYTES = 2**32
-_MOST_SPANS = 200
+# More than these are found faster by a list of their numbers.
+_MOST_UUID_SPANS = 200
 
 
 def value_at(position: int, kind: Kind) -> Value:
@@ -102,14 +103,21 @@ class InRanges:
         numbered = sorted(number for number in self.numbers if number is not None)
         tests = []
         runs = _runs(numbered)
-        # A UUID's number means the same in any database, and many are found faster in a list.
-        is_listed = column.type.kind is Kind.UUID is side.column(column.name).type.kind
-        if numbered and (column.type.kind is Kind.TEXT or (is_listed and len(runs) > _MOST_SPANS)):
+        kind = column.type.kind
+        most = _MOST_UUID_SPANS if kind is Kind.UUID else side.dialect.most_spans
+        # A number means the same in any database, for values of the same kind.
+        is_listed = most and len(runs) > most and kind is side.column(column.name).type.kind
+        if numbered and (kind is Kind.TEXT or is_listed):
             tests.append(side.dialect.among(self.split.number_sql(side), numbered))
         elif numbered:
             tests.append(_any_of([self.split.span(*run) for run in runs], side))
         if None in self.numbers:
-            tests += [side.is_null(column.name), f"not ({ordinary(column).sql(side)})"]
+            tests.append(side.is_null(column.name))
+            # Two comparisons, where a negation could keep a database from its index.
+            limits = ordinary(column)
+            if limits.start is not None and limits.end is not None:
+                tests.append(side.compare(column.name, "<", limits.start))
+                tests.append(side.compare(column.name, ">=", limits.end))
         return " or ".join(f"({test})" for test in tests) or "1 = 0"
 
 

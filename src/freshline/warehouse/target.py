@@ -59,7 +59,7 @@ class Target:
         return f"{self.dialect.quote(column.name)} is null"
 
     def has_values(self, column: Column) -> bool:
-        return bool(self.count(f"not {self._lacks(column)}"))
+        return bool(self.count(f"not ({self._lacks(column)})"))
 
     @property
     def exists(self) -> bool:

@@ -30,6 +30,8 @@ _CLOCK_FORMATS = {
 
 class SqlServerDialect(WarehouseDialect):
     max_name_length = 128
+    # An expression may have 65,535 names and constants: error 8632.
+    most_spans = 1000
 
     def __init__(self, *, has_utf8: bool = True, ignores_name_case: bool = True) -> None:
         self._has_utf8 = has_utf8
