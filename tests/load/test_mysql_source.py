@@ -36,6 +36,41 @@ def test_zero_dates_are_null_cursors_and_are_counted(rig, declared):
 
 
 @from_mariadb
+@pytest.mark.parametrize("charsets", [["utf8mb4"], ["latin1", "utf8mb4", "utf16", "utf8mb3"]])
+def test_short_text_may_hold_whatever_a_line_is_cut_at(rig, charsets):
+    r = random.Random(1)
+
+    def text(charset):
+        letters = '\x1f\r\n\0,"\\ aÿþýü' + "\ufeff東" * (charset != "latin1")
+        return r.choice([None, "", "".join(r.choices(letters, k=r.randint(1, 4)))])
+
+    rows = [tuple("\ufeffa" if c != "latin1" else "ÿ" for c in charsets)]
+    rows += [tuple(map(text, charsets)) for _ in range(200)]
+    declared = (f"c{n} varchar(4) character set {c}" for n, c in enumerate(charsets))
+    rig.source.run(f"create table t({', '.join(declared)})")
+    rig.source.insert("t", rows)
+    rig.table()
+    rig.load()
+    assert rig.warehouse.rows("select * from t") == rows
+
+
+@from_mariadb
+def test_text_that_moves_to_the_next_column_is_a_change(rig):
+    rig.source.run(
+        "create table t(id int primary key, a varchar(4) character set latin1, b varchar(4))"
+    )
+    rig.source.insert("t", [(1, "", "")])
+    rig.table()
+    rig.load()
+    assert rig.load().rows_read == 0
+    for pair in [("ÿ", ""), ("", "ÿ"), ("", None), (None, ""), ("þ", ""), ("ab", ""), ("a", "b")]:
+        rig.source.run("delete from t")
+        rig.source.insert("t", [(1, *pair)])
+        assert counts(rig.load()) == (0, 1, 0)
+        assert rig.warehouse.rows("select a, b from t") == [pair]
+
+
+@from_mariadb
 def test_a_date_that_does_not_exist_is_named(rig):
     rig.source.run(
         "set sql_mode = 'ALLOW_INVALID_DATES'",

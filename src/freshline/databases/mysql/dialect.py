@@ -1,7 +1,7 @@
 """MySQL's SQL, in spellings that mean the same under every sql_mode."""
 
 import calendar
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
@@ -11,6 +11,8 @@ from freshline.databases.dialect import Value, WarehouseDialect
 from freshline.databases.mysql.types import NATIVE, TINYINT, is_bit, is_instant
 
 STRINGS = frozenset({Kind.TEXT, Kind.BINARY, Kind.JSON, Kind.UUID})
+# No text in UTF-8 has these bytes.
+SEPARATOR, NULL_MARK = b"\xff", b"\xfe"
 # Marks a statement that holds a user's query, and so must run in the user's time zone.
 USERS_QUERY = "/* query */"
 # A row's varchar columns share 65,535 bytes, at four to a character.
@@ -167,10 +169,18 @@ class MySqlDialect(WarehouseDialect):
                 return f"datetime({stored.scale})"
         return _NAMES.get(stored.kind, "longtext")
 
-    def line(self, columns: Sequence[Column], prefix: str = "") -> str:
-        """The row's numbers and dates as a line of CSV. Blank if it has none."""
-        plain = (self.spelled_exactly(c, prefix) for c in columns if c.type.kind not in STRINGS)
-        values = [f"ifnull({value}, '')" for value in plain]
+    def line(
+        self, columns: Sequence[Column], prefix: str = "", in_utf8: Container[str] = ()
+    ) -> str:
+        """The row's short values, joined. Blank if it has none.
+
+        The columns named `in_utf8` need no conversion, which saves a tenth of a read's time.
+        """
+        values = []
+        for column in filter(is_short, columns):
+            value = self.spelled_exactly(column, prefix)
+            is_foreign = column.type.kind is Kind.TEXT and column.name not in in_utf8
+            values.append(marked(_utf8(value) if is_foreign else value))
         return joined(*values) if values else ""
 
     def serialized(self, columns: Sequence[Column], prefix: str = "", line: str = "") -> str:
@@ -178,18 +188,10 @@ class MySqlDialect(WarehouseDialect):
 
         `line` is a cheaper way to the row's line, if there is one.
         """
-        parts = [line or self.line(columns, prefix)]
-        for column in columns:
-            if column.type.kind in STRINGS:
-                value = prefix + self.quote(column.name)
-                is_short = column.type.size and column.type.size <= _LONGEST_VARCHAR
-                # concat_ws skips NULL, so each value follows a part that is always there.
-                parts += (
-                    [f"ifnull(length({value}), '')", value]
-                    if is_short
-                    else [f"ifnull(sha2({value}, 256), '')"]
-                )
-        return joined(*filter(None, parts))
+        line = line or self.line(columns, prefix)
+        long = [prefix + self.quote(column.name) for column in columns if not is_short(column)]
+        hashed = [marked(f"sha2({value}, 256)") for value in long]
+        return joined(*filter(None, [line, *hashed])) if hashed else line
 
     def hash_digits(self, columns: Sequence[Column], line: str = "") -> str:
         """A row's 64-bit hash, in hexadecimal."""
@@ -207,10 +209,25 @@ class MySqlDialect(WarehouseDialect):
         return f"update {table} t join {other} s on {on} set {sets}"
 
 
+def is_short(column: Column) -> bool:
+    """Whether the column's values go into the row's line."""
+    if column.type.kind is Kind.TEXT:
+        return 0 < (column.type.size or 0) <= _LONGEST_VARCHAR
+    return column.type.kind not in STRINGS
+
+
 def joined(*values: str) -> str:
-    """The bytes of those values that are not NULL, with commas between."""
+    return f"concat_ws({_bytes(SEPARATOR)}, {', '.join(values)})"
+
+
+def marked(value: str) -> str:
+    """For `joined`, which would skip a NULL."""
+    return f"ifnull({value}, {_bytes(NULL_MARK)})"
+
+
+def _bytes(value: bytes) -> str:
     # An explicit collation outranks the columns' own, which may not mix.
-    return f"concat_ws(_binary',' collate `binary`, {', '.join(values)})"
+    return f"_binary x'{value.hex()}' collate `binary`"
 
 
 def _in_any_zone(operator: str, value: Value) -> datetime | None:

@@ -1,13 +1,12 @@
 """MySQL's rows as Arrow batches.
 
-The driver makes a Python object of each field, so the server joins a row's numbers and dates into
-one line of CSV. Text and binary values stay fields of their own: they need no escaping there, and
-no limit on a function's result can cut them short.
+The driver makes a Python object of each field, so the server joins a row's short values into one
+line, which is parsed as CSV. Long values stay fields of their own, where no limit on a function's
+result can cut them short.
 """
 
-import array
 import contextlib
-import sys
+import operator
 from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 
@@ -18,19 +17,31 @@ import pyarrow.csv
 from freshline.columns import MOMENTS, Column, Kind
 from freshline.databases.arrow import arrow_type, end_to_end, exactly, has_far_dates, typed_or_text
 from freshline.databases.mysql.connection import Connection, RawRow
-from freshline.databases.mysql.dialect import STRINGS, MySqlDialect, joined
+from freshline.databases.mysql.dialect import (
+    NULL_MARK,
+    SEPARATOR,
+    MySqlDialect,
+    is_short,
+    joined,
+    marked,
+)
 from freshline.databases.mysql.types import is_bit
+from freshline.errors import FreshlineError
 from freshline.reporting import Reporter
 from freshline.wording import count
 
 _DIALECT = MySqlDialect()
 _ZERO_PART = r"^(0000|\d{4}-00|\d{4}-\d\d-00)"
+# Arrow cuts only at ASCII bytes, so those trade places with bytes that no text has.
+_DELIMITER, _LINE_END = b"\x1f", b"\xfd"
+_OURS, _ARROWS = SEPARATOR + _LINE_END + b"\xfc", _DELIMITER + b"\n\r"
+_TRADED = bytes.maketrans(_OURS + _ARROWS, _ARROWS + _OURS)
 
 
 def read(
     connection: Connection, rows: str, columns: Sequence[Column], reporter: Reporter
 ) -> Generator[pa.RecordBatch]:
-    found = _read(connection, rows, columns, _DIALECT.line(columns), {}, reporter)
+    found = _read(connection, rows, columns, _line(connection, rows, columns), {}, reporter)
     with contextlib.closing(found):
         for batch, _ in found:
             yield batch
@@ -39,23 +50,26 @@ def read(
 def read_hashed(
     connection: Connection, rows: str, columns: Sequence[Column], number: str, reporter: Reporter
 ) -> Generator[tuple[pa.RecordBatch, pa.Array, pa.Array]]:
-    line = again = _DIALECT.line(columns)
+    line = again = _line(connection, rows, columns)
     if line and connection.is_mariadb:
-        # Spelling the line is half of the hash's cost. MySQL has deprecated this way to reuse it.
+        # Spelling the line is most of the hash's cost. MySQL has deprecated this way to reuse it.
         line, again = f"@freshline := {line}", "@freshline"
-    digits = _DIALECT.hash_digits(columns, again)
-    extras = {f"ifnull({number}, '')": pa.int64(), digits: pa.string()}
+    digits = f"concat('0x', {_DIALECT.hash_digits(columns, again)})"
+    extras = {marked(number): pa.int64(), digits: pa.uint64()}
     found = _read(connection, rows, columns, line, extras, reporter)
     with contextlib.closing(found):
         for batch, (numbers, hashes) in found:
-            yield batch, numbers, _from_hex(hashes)
+            yield batch, numbers, hashes
 
 
-def _from_hex(digits: pa.Array) -> pa.Array:
-    numbers = array.array("Q", bytes.fromhex(str(end_to_end(digits), "ascii")))
-    if sys.byteorder == "little":
-        numbers.byteswap()
-    return pa.Array.from_buffers(pa.uint64(), len(digits), [None, pa.py_buffer(numbers)])
+def _line(connection: Connection, rows: str, columns: Sequence[Column]) -> str:
+    texts = [column for column in columns if column.type.kind is Kind.TEXT and is_short(column)]
+    if not texts:
+        return _DIALECT.line(columns)
+    asked = ", ".join(f"charset(min({_DIALECT.quote(column.name)}))" for column in texts)
+    no_rows = f"select {_DIALECT.names(texts)} from {rows} limit 0"
+    found = zip(texts, connection.fetch(f"select {asked} from ({no_rows}) e")[0], strict=True)
+    return _DIALECT.line(columns, in_utf8={c.name for c, name in found if name.startswith("utf8")})
 
 
 def _read(
@@ -67,18 +81,18 @@ def _read(
     reporter: Reporter,
 ) -> Generator[tuple[pa.RecordBatch, list[pa.Array]]]:
     """Batches, each with the values of the `extras`: SQL for numbers to add to the line."""
-    apart = [column for column in columns if column.type.kind in STRINGS]
-    in_line = [column for column in columns if column not in apart]
+    in_line = list(filter(is_short, columns))
+    apart = [column for column in columns if not is_short(column)]
     names = [column.name for column in (*in_line, *apart)]
     selected = [_DIALECT.quote(column.name) for column in apart]
     if parts := list(filter(None, [line, *extras])):
-        selected.append(joined(*parts, "x'0a'"))
+        selected.append(joined(*parts) if extras else line)
     zeroed: Counter[str] = Counter()
     lists = connection.stream(f"select {', '.join(selected)} from {rows}")
     with contextlib.closing(lists):
         for raw in filter(None, lists):
-            fields = _transposed(raw)
-            parsed = _parsed(fields.pop(), in_line, list(extras.values())) if parts else []
+            parsed = _parsed(raw, in_line, list(extras.values())) if parts else []
+            fields = _fields(raw, len(apart))
             values = zip([*parsed[: len(in_line)], *fields], [*in_line, *apart], strict=True)
             batch = pa.record_batch([_typed(*pair, zeroed) for pair in values], names=names)
             yield batch.select([column.name for column in columns]), parsed[len(in_line) :]
@@ -93,7 +107,7 @@ def as_batches(
     for raw in filter(None, lists):
         arrays = [
             _typed(_bits_as_digits(values) if is_bit(column.type) else values, column, Counter())
-            for values, column in zip(_transposed(raw), columns, strict=True)
+            for values, column in zip(_fields(raw, len(columns)), columns, strict=True)
         ]
         yield pa.record_batch(arrays, names=[column.name for column in columns])
 
@@ -103,52 +117,87 @@ def _bits_as_digits(values: pa.Array) -> pa.Array:
     return pa.array(digits, pa.string())
 
 
-def _transposed(rows: list[RawRow]) -> list[pa.Array]:
-    fields = [(str(place), pa.binary()) for place in range(len(rows[0]))]
-    return list(pa.array(rows, pa.struct(fields)).flatten())
+def _fields(rows: list[RawRow], how_many: int) -> list[pa.Array]:
+    return [
+        pa.array(list(map(operator.itemgetter(place), rows)), pa.binary())
+        for place in range(how_many)
+    ]
 
 
 def _parsed(
-    lines: pa.Array, columns: Sequence[Column], extras: list[pa.DataType]
+    rows: list[RawRow], columns: Sequence[Column], extras: list[pa.DataType]
 ) -> list[pa.Array]:
-    data = pa.py_buffer(end_to_end(lines))
-    with contextlib.suppress(pa.ArrowInvalid):
-        arrays = _parse_as(data, [*map(_wire_type, columns), *extras])
-        # Arrow takes the year 0000 for a date.
-        if not any(map(has_far_dates, arrays)):
-            return arrays
-    return _parse_as(data, [*[pa.string()] * len(columns), *extras])
+    """The values in the rows' lines."""
+    # A blank line comes first, or Arrow would take a leading U+FEFF for a byte-order mark.
+    try:
+        lines = _LINE_END.join([b"", *map(operator.itemgetter(-1), rows), b""])
+    except TypeError:
+        raise FreshlineError(
+            "The server sent NULL for a row that was too long for it.",
+            remedy="Raise the server's max_allowed_packet.",
+        ) from None
+    data = pa.py_buffer(lines.translate(_TRADED))
+    types = list(map(_wire_type, columns))
+    arrays = _parse_as(data, [*types, *extras])
+    # Arrow takes the year 0000 for a date.
+    if not arrays or any(map(has_far_dates, arrays)):
+        as_text = [type_ if type_ == pa.binary() else pa.string() for type_ in types]
+        arrays = _parse_as(data, [*as_text, *extras])
+    if not arrays or len(arrays[0]) != len(rows):
+        raise FreshlineError(
+            "A column that is declared as UTF-8 holds bytes that are not text.",
+            remedy="Repair the value, or read its hex() in `sql`.",
+        )
+    return [_traded_back(array) if array.type == pa.binary() else array for array in arrays]
 
 
-def _parse_as(data: pa.Buffer, types: list[pa.DataType]) -> list[pa.Array]:
+def _parse_as(data: pa.Buffer, types: list[pa.DataType]) -> list[pa.Array] | None:
     names = [str(place) for place in range(len(types))]
-    table = pyarrow.csv.read_csv(
-        data,
-        # The line break follows a separator, which makes one more column.
-        pyarrow.csv.ReadOptions(
-            column_names=[*names, "end"], block_size=len(data) + 1, use_threads=False
-        ),
-        pyarrow.csv.ParseOptions(quote_char=False),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict(zip(names, types, strict=True)),
-            include_columns=names,
-            null_values=[""],
-            strings_can_be_null=True,
-        ),
-    )
+    try:
+        table = pyarrow.csv.read_csv(
+            data,
+            pyarrow.csv.ReadOptions(
+                column_names=names, skip_rows=1, block_size=len(data) + 1, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=_DELIMITER.decode(), quote_char=False, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict(zip(names, types, strict=True)),
+                null_values=[NULL_MARK],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
     return [column.chunk(0) for column in table.columns]
 
 
+def _traded_back(text: pa.Array) -> pa.Array:
+    data = bytes(end_to_end(text))
+    if data.isascii():
+        return text.view(pa.string())
+    buffers = [*text.buffers()[:2], pa.py_buffer(data.translate(_TRADED))]
+    return pa.Array.from_buffers(pa.binary(), len(text), buffers)
+
+
 def _wire_type(column: Column) -> pa.DataType:
-    if column.type.kind is Kind.TIMESTAMPTZ:
-        return pa.timestamp("us")
-    return pa.float64() if column.type.kind is Kind.FLOAT else arrow_type(column.type)
+    match column.type.kind:
+        case Kind.TIMESTAMPTZ:
+            return pa.timestamp("us")
+        case Kind.FLOAT:
+            return pa.float64()
+        case Kind.TEXT:
+            return pa.binary()
+    return arrow_type(column.type)
 
 
 def _typed(values: pa.Array, column: Column, zeroed: Counter[str]) -> pa.Array:
     wanted = arrow_type(column.type)
     if values.type == pa.binary() != wanted:
-        values = exactly(_as_text, values, column.name, "which is not text")
+        values = exactly(
+            lambda part: part.cast(pa.string()), values, column.name, "which is not text"
+        )
     if values.type == pa.string() != wanted:
         if column.type.kind is Kind.TIME:
             return typed_or_text(values, column.type)
@@ -157,12 +206,6 @@ def _typed(values: pa.Array, column: Column, zeroed: Counter[str]) -> pa.Array:
         why = f"which is no {column.type}"
         values = exactly(lambda part: part.cast(_wire_type(column)), values, column.name, why)
     return values if values.type == wanted else values.cast(wanted)
-
-
-def _as_text(values: pa.Array) -> pa.Array:
-    # One look at all the bytes is far quicker than validating each value.
-    is_ascii = bytes(end_to_end(values)).isascii()
-    return values.view(pa.string()) if is_ascii else values.cast(pa.string())
 
 
 def _without_zero_dates(text: pa.Array, column: str, zeroed: Counter[str]) -> pa.Array:
