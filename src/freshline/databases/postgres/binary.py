@@ -4,9 +4,11 @@ The format carries no types, so a column is encoded only where its values are of
 column's kind. For any other batch there is CSV, which the server parses and judges.
 """
 
+import array
+import itertools
 import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from typing import NamedTuple, TypeAlias
 
@@ -36,6 +38,8 @@ class _Field(NamedTuple):
 
 def render(batch: pa.RecordBatch, columns: Sequence[Column]) -> memoryview | None:
     """The rows without header or trailer, or None if some column needs CSV."""
+    if not batch.num_rows:
+        return memoryview(b"")
     encoders = [_encoder(v.type, column) for v, column in zip(batch.columns, columns, strict=True)]
     if not all(encoders):
         return None
@@ -45,7 +49,48 @@ def render(batch: pa.RecordBatch, columns: Sequence[Column]) -> memoryview | Non
             pieces += encode(values)
     except ValueError:
         return None
-    return end_to_end(pc.binary_join_element_wise(*pieces, b"", null_handling="replace"))
+    fewer = (
+        piece if isinstance(piece, bytes) else piece.cast(pa.binary())
+        for piece in _fused(pieces, batch.num_rows)
+    )
+    return end_to_end(pc.binary_join_element_wise(*fewer, b"", null_handling="replace"))
+
+
+def _fused(pieces: list[Piece], rows: int) -> Iterator[Piece]:
+    """A join costs by the piece, so neighbours of a steady width are put together beforehand."""
+    for is_steady, run in itertools.groupby(pieces, lambda piece: _words_in(piece) > 0):
+        neighbours = list(run)
+        yield from [_side_by_side(neighbours, rows)] if is_steady and neighbours[1:] else neighbours
+
+
+def _words_in(piece: Piece) -> int:
+    """How many words of four bytes it takes in every row, or 0 if it is not made of such."""
+    if isinstance(piece, bytes):
+        width = len(piece)
+    elif pa.types.is_fixed_size_binary(piece.type) and not piece.null_count:
+        width = piece.type.byte_width
+    else:
+        return 0
+    return 0 if width % 4 else width // 4
+
+
+def _side_by_side(pieces: list[Piece], rows: int) -> pa.Array:
+    row = b"".join(p if isinstance(p, bytes) else bytes(p.type.byte_width) for p in pieces)
+    words, stride, start = array.array("I", row) * rows, len(row) // 4, 0
+    for piece in pieces:
+        width = _words_in(piece)
+        if not isinstance(piece, bytes):
+            own = _as_integers(piece, "I")
+            for place in range(width):
+                words[start + place :: stride] = own[place::width]
+        start += width
+    return pa.Array.from_buffers(pa.binary(len(row)), rows, [None, pa.py_buffer(words)])
+
+
+def _as_integers(values: pa.Array, code: str) -> "array.array[int]":
+    width, found = values.type.byte_width, array.array(code)
+    found.frombytes(values.buffers()[1].slice(values.offset * width, len(values) * width))
+    return found
 
 
 def _encoder(arrow: pa.DataType, column: Column) -> Callable[[pa.Array], _Field] | None:
@@ -60,7 +105,11 @@ def _encoder(arrow: pa.DataType, column: Column) -> Callable[[pa.Array], _Field]
 
 
 def _big_endian(values: pa.Array) -> pa.Array:
-    return pc.binary_reverse(values.view(pa.binary(values.type.byte_width)).cast(pa.binary()))
+    width = values.type.byte_width
+    swapped = _as_integers(values, {1: "B", 2: "H", 4: "I", 8: "Q"}[width])
+    swapped.byteswap()
+    present = values.is_valid().buffers()[1] if values.null_count else None
+    return pa.Array.from_buffers(pa.binary(width), len(values), [present, pa.py_buffer(swapped)])
 
 
 def _or_null(values: pa.Array, length: Piece) -> Piece:
@@ -72,7 +121,8 @@ def _fixed(values: pa.Array) -> _Field:
 
 
 def _varying(values: pa.Array) -> _Field:
-    return _Field(_or_null(values, _big_endian(pc.binary_length(values))), values)
+    lengths = pc.binary_length(values)
+    return _Field(_big_endian(lengths.fill_null(-1) if values.null_count else lengths), values)
 
 
 def _text(values: pa.Array) -> _Field:
@@ -91,7 +141,7 @@ def _uuid(values: pa.Array) -> _Field:
         raise ValueError
     digits = bytes(end_to_end(values.fill_null("0" * 32))).replace(b"-", b"")
     packed = pa.py_buffer(bytes.fromhex(digits.decode()))
-    raw = pa.Array.from_buffers(pa.binary(16), len(values), [None, packed]).cast(pa.binary())
+    raw = pa.Array.from_buffers(pa.binary(16), len(values), [None, packed])
     present = pc.if_else(values.is_valid(), raw, None) if values.null_count else raw
     return _Field(_or_null(values, struct.pack(">i", 16)), present)
 
