@@ -138,6 +138,17 @@ def test_a_negative_date_is_not_taken_for_a_time(tmp_path, settings, number):
     assert found.rows == [(-1, time(6)), (2, None)]
 
 
+@pytest.mark.parametrize(
+    ("settings", "place"), [({}, "Row 3 of sheet Sheet1"), ({"table": "Shifts"}, "Table Shifts")]
+)
+def test_a_negative_date_too_large_for_the_reader_is_refused(tmp_path, settings, place):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as made:
+        columns = [{"header": "start", "format": made.add_format({"num_format": "yyyy-mm-dd"})}]
+        table = {"name": "Shifts", "data": [[45000], [-1e12]], "columns": columns}
+        made.add_worksheet().add_table("A1:A3", table)
+    assert f"{place} has a very large negative" in refusal(tmp_path / "book.xlsx", **settings)
+
+
 def test_a_formula_without_its_result_is_not_taken_for_a_blank(book):
     path = book([[None, "id", "twice"], [None, 1, "=B2*2"]])
     assert "cell C2 holds a formula that was saved without its result" in refusal(path)

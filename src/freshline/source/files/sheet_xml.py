@@ -37,6 +37,10 @@ def negative(path: Path, sheet: str) -> set[tuple[int, int]]:
     return {(int(row), _position(letters)) for letters, row in cells}
 
 
+def is_xml(path: Path) -> bool:
+    return _book(path) is not None
+
+
 def _book(path: Path) -> ElementTree.Element | None:
     """None for the formats that are not XML."""
     if not zipfile.is_zipfile(path):

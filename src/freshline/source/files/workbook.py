@@ -1,11 +1,12 @@
 """A sheet or a named table of a workbook as blocks of text cells."""
 
+import contextlib
 import functools
 import itertools
 import re
 import sys
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -80,7 +81,8 @@ def _named(wanted: str, names: Sequence[str], what: str, label: str) -> str:
 def _read_table(path: Path, book: CalamineWorkbook, table: Table, label: str) -> grid.Grid:
     name = _named(table.table or "", book.table_names or [], "table", label)
     found = book.get_table_by_name(name)
-    cells = found.to_python(preserve_errors=True, empty_as_none=True)
+    with _refusing_far_dates(lambda: f"Table {name}"):
+        cells = found.to_python(preserve_errors=True, empty_as_none=True)
     top, left = found.start or (0, 0)
     rows = _without_false_times(enumerate(cells, top + 1), path, found.sheet, left)
     header = [_unescaped(column) for column in found.columns]
@@ -135,8 +137,26 @@ def _choose_sheet(
 
 def _rows(sheet: CalamineSheet) -> Iterator[_Row]:
     if sheet.start is None:
-        return iter(())
-    return enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True), 1)
+        return
+    number = 0
+    with _refusing_far_dates(lambda: f"Row {number + 1:,} of sheet {sheet.name}"):
+        rows = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
+        for number, cells in enumerate(rows, 1):
+            yield number, cells
+
+
+@contextlib.contextmanager
+def _refusing_far_dates(place: Callable[[], str]) -> Iterator[None]:
+    """The readers panic at a date below about -100 billion, with an error that has no import."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException" or "TimeDelta" not in str(error):
+            raise
+        raise FreshlineError(
+            f"{place()} has a very large negative number in a date format.",
+            remedy="Give that cell, which Excel shows as #####, a number format.",
+        ) from None
 
 
 def _head(sheet: CalamineSheet, rows: int) -> list[list[str]]:
@@ -183,8 +203,9 @@ def _without_false_times(rows: Iterable[_Row], path: Path, sheet: str, left: int
 
     @functools.cache
     def negative() -> set[tuple[int, int]]:
-        with reading(path):
-            return sheet_xml.negative(path, sheet)
+        with reading(path), _refusing_far_dates(lambda: f"Sheet {sheet}"):
+            find = sheet_xml.negative if sheet_xml.is_xml(path) else _negative_dates
+            return find(path, sheet)
 
     for number, cells in rows:
         if time in map(type, cells) and negative():
@@ -193,6 +214,21 @@ def _without_false_times(rows: Iterable[_Row], path: Path, sheet: str, left: int
                 for column, cell in enumerate(cells, left)
             ]
         yield number, cells
+
+
+def _negative_dates(path: Path, sheet: str) -> set[tuple[int, int]]:
+    """With no XML to search, a second reader gives the dates as durations, which keep the sign."""
+    import fastexcel
+    import pyarrow.compute as pc
+
+    # As bytes, since it would go by a file's extension.
+    book = fastexcel.read_excel(path.read_bytes())
+    found = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="duration")
+    return {
+        (row + 1, about.absolute_index)
+        for about, cells in zip(found.selected_columns, found.to_arrow().columns, strict=True)
+        for row in pc.indices_nonzero(pc.less(cells.cast(pa.int64()), 0)).to_pylist()
+    }
 
 
 def _without_footer(rows: Iterable[_Row], footer_rows: int | None, label: str) -> Iterator[_Row]:
