@@ -55,6 +55,37 @@ _RECREATION = """
         where objoid = v.oid and objsubid = number and classoid = 'pg_class'::regclass
     ) steps(place, statement) order by place
 """
+_STORAGE = """
+    with recursive part(oid) as (
+        select %s::regclass::oid
+        union
+        select inhrelid from part join pg_inherits on inhparent = part.oid)
+    select oid::regclass::text, relfilenode from part join pg_class using (oid)
+"""
+# What would refuse the copying of rows, or take it for new ones: how to set each aside, how to
+# restore it, and why that cannot be done.
+_IN_THE_WAY = """
+    select format('alter table %%s drop constraint %%I', conrelid::regclass, conname),
+        format('alter table %%1$s add constraint %%2$I %%3$s;'
+               'comment on constraint %%2$I on %%1$s is %%4$L', conrelid::regclass, conname,
+               pg_get_constraintdef(k.oid), obj_description(k.oid, 'pg_constraint')),
+        case when not (pg_has_role(relowner, 'usage')
+                       and has_any_column_privilege(confrelid, 'references'))
+        then format('may not drop and restore the foreign key %%I of %%s',
+                    conname, conrelid::regclass) end
+    from pg_constraint k join pg_class on pg_class.oid = conrelid
+    where contype = 'f' and conparentid = 0 and (confrelid = any(%(parts)s::regclass[])
+        or conrelid = any(%(parts)s::regclass[]) and not convalidated)
+    union all
+    select format('alter table only %%s disable trigger %%I', tgrelid::regclass, tgname),
+        format('alter table only %%s enable %%s trigger %%I', tgrelid::regclass,
+               case tgenabled when 'A' then 'always' when 'R' then 'replica' end, tgname), null
+    from pg_trigger where tgrelid = any(%(rewritten)s::regclass[]) and tgenabled <> 'D'
+        and not exists (select from pg_constraint where oid = tgconstraint and contype <> 't')
+    union all
+    select null, null, format('may not truncate %%s', part)
+    from unnest(%(rewritten)s::regclass[]) part where not has_table_privilege(part, 'truncate')
+"""
 
 
 @contextlib.contextmanager
@@ -75,24 +106,40 @@ def views_set_aside(connection: psycopg.Connection[Any], table: str, column: str
         connection.execute(statement.encode())
 
 
-def storage_of(connection: psycopg.Connection[Any], table: str) -> int:
-    """Changes when the table is rewritten."""
-    query = "select relfilenode from pg_class where oid = %s::regclass"
-    return int(connection.execute(query, [table]).fetchall()[0][0])
+def storage_of(connection: psycopg.Connection[Any], table: str) -> dict[str, int]:
+    """For the table and each of its partitions and heirs, a number that a rewrite changes."""
+    return dict(connection.execute(_STORAGE, [table]).fetchall())
 
 
-def keep_visible(connection: psycopg.Connection[Any], table: str, storage: int) -> None:
+def keep_visible(connection: psycopg.Connection[Any], table: str, storage: dict[str, int]) -> None:
     """A table rewritten since `storage` is empty to older snapshots, until its rows are frozen."""
-    must_and_may = (
-        "select relfilenode <> %s and not (relhastriggers or relhassubclass)"
-        " and has_table_privilege(oid, 'truncate') from pg_class where oid = %s::regclass"
-    )
-    if not connection.execute(must_and_may, [storage, table]).fetchall()[0][0]:
+    parts = storage_of(connection, table)
+    rewritten = [part for part, number in parts.items() if number and number != storage.get(part)]
+    if not rewritten:
         return
+    tables = {"parts": list(parts), "rewritten": rewritten}
+    steps = connection.execute(_IN_THE_WAY, tables).fetchall()
+    if obstacles := [obstacle for _, _, obstacle in steps if obstacle]:
+        raise FreshlineError(
+            f"A column of {table} needs another type, which would show some readers an empty "
+            f"table, since this login {' and '.join(obstacles)}.",
+            remedy="Give the login that right, or change the type yourself while nobody reads.",
+        )
+    # A table cannot be altered while triggers wait for the commit, which is about to come.
+    connection.execute("set constraints all immediate")
+    for setting_aside, _, _ in steps:
+        connection.execute(setting_aside.encode())
+    for part in rewritten:
+        _freeze(connection, part)
+    for _, restoring, _ in steps:
+        connection.execute(restoring.encode())
+
+
+def _freeze(connection: psycopg.Connection[Any], table: str) -> None:
     with tempfile.TemporaryFile() as rows:
         for chunk, _ in copy_out(connection, f"copy {table} to stdout", _CHUNK_BYTES):
             rows.write(chunk)
         rows.seek(0)
-        connection.execute(f"truncate {table}".encode())
+        connection.execute(f"truncate only {table}".encode())
         chunks = iter(lambda: rows.read(_CHUNK_BYTES), b"")
         copy_in(connection, f"copy {table} from stdin (freeze)", chunks)
