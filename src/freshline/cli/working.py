@@ -12,6 +12,7 @@ import typer
 
 from freshline.cli.options import ConfigOption, JobName, config_path, open_project
 from freshline.cli.output import complain, say, visible
+from freshline.cli.running import cancelling_on_signals
 
 if TYPE_CHECKING:
     from freshline.schedule import Worker
@@ -107,7 +108,7 @@ def task(
     project = open_project(ctx, config)
     with logging_to_console(), following(False) as observer:
         if now:
-            ending = run_unless_done(project, job, observer)
+            ending = run_unless_done(project, job, observer, cancelling_on_signals)
             run, lines = None, [f"{job} was done for the day by run {ending}."]
             lines.append(f"To run it anyway: {command_line('run', job)}")
             if not isinstance(ending, str):
@@ -117,7 +118,7 @@ def task(
             coming = calendar.next(project.now())
             wait = (coming - project.now()).total_seconds() if coming else 0
             time.sleep(wait if 0 < wait < _EARLY_SECONDS else 0)
-            slots, run = run_slot(project, job, observer)
+            slots, run = run_slot(project, job, observer, cancelling_on_signals)
             lines = [
                 f"{calendar.label(s.slot_at)} {s.status}. {s.reason}" for s in slots if s.reason
             ]

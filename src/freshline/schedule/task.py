@@ -1,6 +1,8 @@
 """A job's slot from start to end in this process, as when the system's scheduler starts it."""
 
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import timedelta
 
@@ -18,9 +20,12 @@ _POLL_SECONDS = 0.5
 # By then a task has long since begun the run that it recorded.
 _NEVER_BEGUN = timedelta(minutes=2)
 
+Stopping = Callable[[Callable[[str], None]], AbstractContextManager[object]]
+"""Surrounds a run, and may call the function that it is given with a reason to end the task."""
+
 
 def run_slot(
-    project: Project, job: str, observer: Observer | None = None
+    project: Project, job: str, observer: Observer | None = None, stopping: Stopping = nullcontext
 ) -> tuple[list[Slot], RunResult | None]:
     """Decide a job's due slots, make the run if one is called for, and send the alerts.
 
@@ -31,14 +36,16 @@ def run_slot(
     _wait_for_manual_run(project, job)
     scheduler = Scheduler(project, task=job)
     decided: list[Slot] = []
-    run = None
+    run, was_stopped = None, False
     try:
         # A run that outlasts its next slot is followed at once: no other start may be coming.
         for _ in range(2):
             slots = scheduler.tick()
             decided += slots
             for held in requests.find(project.store, "run = ?", (slots and slots[-1].run) or ""):
-                run = _execute(project, held, observer)
+                run, was_stopped = _execute(project, held, observer, stopping)
+            if was_stopped:
+                break
         scheduler.tick(only_windows=True)
         housekeeping(project)
     finally:
@@ -47,7 +54,7 @@ def run_slot(
 
 
 def run_unless_done(
-    project: Project, job: str, observer: Observer | None = None
+    project: Project, job: str, observer: Observer | None = None, stopping: Stopping = nullcontext
 ) -> RunResult | str:
     """Run a job now as if a slot were due. If it is done for the day, gives that run's id."""
     require_job(project.config, job)
@@ -64,15 +71,27 @@ def run_unless_done(
             without = so_far.finished
     request = RunRequest([job], triggered_by="launcher", without=without)
     run = requests.submit(project, request, for_workers=False)
-    return _execute(project, requests.find(project.store, "run = ?", run.id)[0], observer)
+    held = requests.find(project.store, "run = ?", run.id)[0]
+    return _execute(project, held, observer, stopping)[0]
 
 
-def _execute(project: Project, held: requests.QueuedRun, observer: Observer | None) -> RunResult:
+def _execute(
+    project: Project, held: requests.QueuedRun, observer: Observer | None, stopping: Stopping
+) -> tuple[RunResult, bool]:
+    """The run, and whether the task was told to stop during it."""
     request = replace(held.request, patience=project.config.timeout.total_seconds())
-    run = project.prepare(request, observer).execute()
+    prepared, was_stopped = project.prepare(request, observer), False
+
+    def stop(reason: str) -> None:
+        nonlocal was_stopped
+        was_stopped = True
+        prepared.cancel(reason)
+
+    with stopping(stop):
+        run = prepared.execute()
     run = alerts.conclude(project, held) or run
     notices.deliver(project)
-    return run
+    return run, was_stopped
 
 
 def _wait_for_manual_run(project: Project, job: str) -> None:
