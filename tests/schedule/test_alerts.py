@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import signal
@@ -7,7 +8,7 @@ import pytest
 
 from freshline import Outcome, RunRequest, StepResult
 from freshline.config.alerts import Webhook
-from freshline.schedule import anomalies, job_states, pause, queue_run, undelivered
+from freshline.schedule import anomalies, job_states, pause, queue_run, run_slot, undelivered
 from freshline.schedule.notices import Notice, payload
 from tests.schedule.rig import eventually, failing_while, noting, waiting_for
 from tests.services.fake_http import FakeServer, Reply
@@ -140,6 +141,36 @@ def test_a_run_that_no_worker_takes_is_told_of(rig):
     assert "waited 30 min for a worker with the label excel" in mail.get_content()
 
 
+@pytest.mark.skipif(os.name == "nt", reason="a test cannot send Ctrl-C to one Windows process")
+def test_a_signal_stops_a_task_in_good_order_and_is_told_of_at_once(rig):
+    job = {"run": "wait", "schedule": HOURLY}
+    rig.configure(actions={"wait": waiting_for("go")}, jobs={"j": job})
+    task = rig.start("task", "j", "--now")
+    [command] = eventually(lambda: rig.lines("began"))
+    task.terminate()
+    assert task.wait() == 1
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(command), 0)
+    [mail] = rig.new_mails()
+    assert "stopped by SIGTERM" in mail.get_content()
+
+
+@pytest.mark.parametrize(("signalled", "runs"), [(True, 1), (False, 2)])
+def test_a_task_that_was_stopped_does_not_follow_up_the_next_slot(rig, signalled, runs):
+    rig.configure(actions={"a": noting("a")}, jobs={"j": {"run": "a", "schedule": HOURLY}})
+
+    @contextlib.contextmanager
+    def stopping(cancel):
+        yield
+        rig.at("09:00")
+        if signalled:
+            cancel("Stopped.")
+
+    rig.at("08:00")
+    run_slot(rig.project, "j", stopping=stopping)
+    assert len(rig.lines("a")) == runs
+
+
 def test_a_task_that_was_killed_is_told_of_and_the_next_slot_runs(rig):
     job = {"run": "wait", "schedule": HOURLY}
     rig.configure(actions={"wait": waiting_for("go")}, jobs={"j": job})
@@ -184,6 +215,53 @@ def test_a_recovery_never_arrives_before_its_alert(rig, server):
         rig.slot("j", time)
     taken = [request.json["level"] for request in server.requests if request.reply.status == 200]
     assert taken == ["trouble", "recovery"]
+
+
+def test_an_alert_that_teams_refuses_within_a_200_is_tried_again(rig, server):
+    server.fail("POST", "/hook", Reply(200, b"Microsoft Teams endpoint returned HTTP error 502"))
+    flaky(rig, webhook=f"{server.url}/hook")
+    for time in ("08:00", "08:02", "08:30"):
+        rig.slot("j", time)
+    assert len(server.requests) == 2
+
+
+@pytest.fixture
+def smtp(rig):
+    with SmtpServer() as smtp:
+        rig.settings["services"] = {"mail": smtp.service}
+        yield smtp
+
+
+def inbox(smtp, address):
+    mails = (each.message for each in smtp.deliveries if address in each.recipients)
+    return [mail["Subject"].removeprefix("[freshline] ") for mail in mails]
+
+
+def test_a_recipient_who_is_put_off_is_tried_again_alone_and_delays_nobody(rig, smtp, any_state):
+    ann, told = "ann@example.org", ["j failed: kpi", "j has recovered"]
+    smtp.refusals = {ann: "451 4.7.1 Greylisted", "gone@example.org": "550 No such user"}
+    flaky(rig, alert=[ann, "gone@example.org"])
+    for time in ("08:00", "08:02"):
+        rig.slot("j", time)
+    [problem] = undelivered(rig.project)
+    assert f"{ann} (451 4.7.1 Greylisted)" in problem
+    (rig.folder / "down").unlink()
+    for time in ("08:59", "09:00"):
+        rig.slot("j", time)
+    assert inbox(smtp, "team@example.org") == told
+    del smtp.refusals[ann]
+    # The recovery is due before the alert that it ends.
+    for time in ("09:02", "09:30", "10:30"):
+        rig.slot("j", time)
+    assert [inbox(smtp, "team@example.org"), inbox(smtp, ann)] == [told, told]
+    assert undelivered(rig.project) == []
+
+
+def test_an_alert_reaches_more_people_than_the_server_takes_at_once(rig, smtp):
+    smtp.max_recipients = 1
+    flaky(rig, alert="ann@example.org")
+    rig.slot("j", "08:00")
+    assert smtp.recipients == [["team@example.org"], ["ann@example.org"]]
 
 
 def test_an_alert_keeps_its_pauses_in_the_repeated_hour(rig, server):

@@ -7,8 +7,9 @@ import pytest
 
 from freshline import Project
 from freshline.config.mail import GraphMailService
+from freshline.deadline import Deadline
 from freshline.errors import PassingError
-from freshline.services.mail import Attachment, Mail, send_mail
+from freshline.services.mail import Attachment, Mail, connect
 from tests.servers import free_port
 from tests.services.fake_entra import FakeEntra
 from tests.services.fake_graph_mail import FakeGraphMail
@@ -302,10 +303,11 @@ def test_a_large_mail_goes_through_a_graph_draft():
     with FakeGraphMail() as graph:
         service = GraphMailService(**graph.service)
         graph.fail("PUT", "upload", Reply(500))
-        with pytest.raises(PassingError):
-            send_mail(service, mail)
-        assert not graph.drafts and not graph.mails
-        send_mail(service, mail)
+        with connect(service, Deadline(120)) as transport:
+            with pytest.raises(PassingError):
+                transport.send(mail, [ANN])
+            assert not graph.drafts and not graph.mails
+            transport.send(mail, [ANN])
     [sent] = graph.mails
     assert files_in(sent) == {"one.png": small, "book.xlsx": big}
     assert "<one>" in [part["Content-ID"] for part in sent.walk()]

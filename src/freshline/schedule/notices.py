@@ -7,7 +7,7 @@ import html
 import json
 import logging
 import uuid
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
@@ -21,6 +21,7 @@ from freshline.errors import FreshlineError
 from freshline.runs.database import Row, scrubbed, update
 from freshline.runs.project import Project
 from freshline.secrets import redact
+from freshline.wording import listing
 
 log = logging.getLogger("freshline.worker")
 
@@ -42,6 +43,8 @@ class Notice:
     jobs: list[str]
     """Whose recipients get it, besides those under `alerts`."""
     run: str | None = None
+    mailed: list[int] = field(default_factory=list)
+    """The `_mark` of each address that has had it."""
 
 
 def _webhooks(config: Config, jobs: list[str]) -> dict[str, Webhook]:
@@ -78,11 +81,14 @@ def _heartbeat(config: Config, notice: Notice) -> str | None:
 
 
 def _store(project: Project, channel: str, notice: Notice) -> None:
-    now = project.now()
-    # The jobs' names are left unmasked, since they find the recipients.
-    value = json.dumps(scrubbed(asdict(notice)) | {"jobs": notice.jobs})
+    now, value = project.now(), _stored(notice)
     sql = "insert into freshline_notices (id, channel, value, raised_at, due_at) values (?,?,?,?,?)"
     project.store.database.write((sql, [uuid.uuid4().hex, channel, value, now, now]))
+
+
+def _stored(notice: Notice) -> str:
+    # The jobs' names are left unmasked, since they find the recipients.
+    return json.dumps(scrubbed(asdict(notice)) | {"jobs": notice.jobs})
 
 
 def undelivered(project: Project) -> list[str]:
@@ -98,7 +104,7 @@ def deliver(project: Project) -> None:
     database = project.store.database
     sql = "select * from freshline_notices where due_at <= ? order by raised_at, id"
     for row in database.rows(sql, project.now()):
-        if _would_overtake(project, row):
+        if any(not earlier.mailed for earlier in _awaited(project, row)):
             continue
         # Moving the time claims the notice, and is its retry should this process die.
         pause = timedelta(minutes=min(2 ** row["attempts"], _LONGEST_PAUSE_MINUTES))
@@ -109,7 +115,7 @@ def deliver(project: Project) -> None:
         ):
             continue
         try:
-            _send(project.config, row)
+            _send(project, row)
         except Exception as error:
             cause = redact(" ".join(str(error).split()))
             log.error("'%s' could not be delivered. %s", row["value"]["title"], cause)
@@ -120,22 +126,23 @@ def deliver(project: Project) -> None:
         database.write(("delete from freshline_notices where id = ?", [row["id"]]))
 
 
-def _would_overtake(project: Project, row: Row) -> bool:
-    """Whether this is a recovery, and the alert that it ends has yet to go out on its channel."""
+def _awaited(project: Project, row: Row) -> list[Notice]:
+    """For a recovery, the alerts that it ends and that are still on their way on its channel."""
     if row["value"]["level"] != "recovery" or row["channel"] == _HEARTBEAT:
-        return False
+        return []
     sql = "select value from freshline_notices where channel = ? and raised_at < ?"
     earlier = project.store.database.rows(sql, row["channel"], row["raised_at"])
-    return any(other["value"]["jobs"] == row["value"]["jobs"] for other in earlier)
+    notices = (Notice(**other["value"]) for other in earlier)
+    return [notice for notice in notices if notice.jobs == row["value"]["jobs"]]
 
 
-def _send(config: Config, row: Row) -> None:
-    notice = Notice(**row["value"])
+def _send(project: Project, row: Row) -> None:
+    config, notice = project.config, Notice(**row["value"])
     if notice.run and config.alerts.pages:
         link = f"{config.alerts.pages}/runs/{quote(notice.run)}"
         notice = replace(notice, parts=[*notice.parts, link])
     if row["channel"] == _MAIL:
-        _mail(config, notice, row)
+        _mail(project, notice, row)
     elif row["channel"] == _HEARTBEAT:
         if url := _heartbeat(config, notice):
             _call(config, "The heartbeat monitor", "GET", url)
@@ -146,21 +153,45 @@ def _send(config: Config, row: Row) -> None:
         raise FreshlineError("Its webhook is not in this machine's configuration.")
 
 
-def _mail(config: Config, notice: Notice, row: Row) -> None:
-    from freshline.services.mail import Mail, send_mail
+def _mark(address: str) -> int:
+    """A number, since stored text is masked, and a password may spell a part of an address."""
+    return uuid.uuid5(uuid.NAMESPACE_URL, address.lower()).int
 
+
+def _mail(project: Project, notice: Notice, row: Row) -> None:
+    """Mail those who have not had the notice. Raises while another try could reach more of them."""
+    from freshline.services.mail import Mail, connect, send_mail
+
+    config = project.config
     service = config.services.get(alert_service(config) or "")
     addresses = _addresses(config, notice.jobs)
-    if addresses and isinstance(service, SmtpService | GraphMailService | OutboxService):
-        mail = Mail(
-            to=addresses,
-            subject=f"[freshline] {notice.title}",
-            text="\n\n".join(notice.parts),
-            id=row["id"],
-            date=row["raised_at"].astimezone(config.zone),
-        )
-        for refusal in send_mail(service, mail, Deadline(_SEND_SECONDS)):
-            log.error("The mail server refused an alert for %s.", refusal)
+    if not (addresses and isinstance(service, SmtpService | GraphMailService | OutboxService)):
+        return
+    mail = Mail(
+        to=addresses,
+        subject=f"[freshline] {notice.title}",
+        text="\n\n".join(notice.parts),
+        id=row["id"],
+        date=row["raised_at"].astimezone(config.zone),
+    )
+    stored, awaited = Notice(**row["value"]), _awaited(project, row)
+    owed = [address for address in mail.recipients if _mark(address) not in stored.mailed]
+    due = [address for address in owed if all(_mark(address) in each.mailed for each in awaited)]
+
+    def record(accepted: list[str]) -> None:
+        stored.mailed.extend(map(_mark, accepted))
+        sql = "update freshline_notices set value = ? where id = ?"
+        project.store.database.write((sql, [_stored(stored), row["id"]]))
+
+    deadline = Deadline(_SEND_SECONDS)
+    with connect(service, deadline) as transport:
+        refusals = send_mail(transport, mail, due, record, deadline)
+    if refusals and (not stored.mailed or any(refusal.passing for refusal in refusals)):
+        raise FreshlineError(f"The mail server refused {listing(map(str, refusals))}.")
+    for refusal in refusals:
+        log.error("The mail server refused an alert for %s.", refusal)
+    if behind := [address for address in owed if address not in due]:
+        raise FreshlineError(f"The alert that it ends has yet to reach {listing(behind)}.")
 
 
 def _call(config: Config, service: str, method: str, url: str, **options: Any) -> None:

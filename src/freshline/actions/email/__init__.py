@@ -11,7 +11,7 @@ from freshline.actions.email.ledger import Ledger
 from freshline.config.mail import EmailAction, Group, MailService
 from freshline.errors import FreshlineError, PassingError
 from freshline.faultpoints import fault_point
-from freshline.services.mail import Mail, Refusal, Transport, connect
+from freshline.services.mail import Mail, Refusal, Transport, connect, send_mail
 from freshline.services.mail.message import bare_addresses
 from freshline.wording import count, listing
 
@@ -70,23 +70,15 @@ class Email(Performer):
         self, transport: Transport, ledger: Ledger, name: str, mail: Mail
     ) -> list[Refusal]:
         mail = dataclasses.replace(mail, id=ledger.message_id(name))
-        recipients = ledger.owed(name, self._groups[name])
-        refused: list[Refusal] = []
-        while recipients:
-            self.context.deadline.check()
-            refusals = transport.send(mail, recipients)
+
+        def record(accepted: list[str]) -> None:
             fault_point("mail-accepted")
-            turned_away = {refusal.address for refusal in refusals}
-            accepted = [address for address in recipients if address not in turned_away]
-            if not accepted:
-                return refused + refusals
             ledger.record(name, accepted)
             fault_point("mail-recorded")
             self.context.reporter.log(f"'{mail.subject}' was accepted for {listing(accepted)}.")
-            refused += [refusal for refusal in refusals if not refusal.passing]
-            # A server puts off the recipients beyond its limit for one mail.
-            recipients = [refusal.address for refusal in refusals if refusal.passing]
-        return refused
+
+        recipients = ledger.owed(name, self._groups[name])
+        return send_mail(transport, mail, recipients, record, self.context.deadline)
 
     def _outcome(self, ledger: Ledger, refused: dict[str, list[Refusal]]) -> str:
         refusals = [refusal for group in refused.values() for refusal in group]

@@ -1,11 +1,10 @@
 """Sending mail through any mail service."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from freshline.config.mail import GraphMailService, MailService, OutboxService, SmtpService
 from freshline.deadline import Deadline
-from freshline.errors import FreshlineError, PassingError
 from freshline.services.mail.message import Attachment, Mail, Refusal, Transport
 
 __all__ = ["Attachment", "Mail", "Refusal", "Transport", "connect", "send_mail"]
@@ -31,11 +30,24 @@ def connect(service: MailService, deadline: Deadline) -> Iterator[Transport]:
                 yield graph
 
 
-def send_mail(service: MailService, mail: Mail, deadline: Deadline | None = None) -> list[Refusal]:
-    """Send one mail and return the recipients that were refused. Raises if all of them were."""
-    with connect(service, deadline or Deadline(120)) as transport:
-        refusals = transport.send(mail, mail.recipients)
-    if len(refusals) == len(mail.recipients):
-        fault = PassingError if any(refusal.passing for refusal in refusals) else FreshlineError
-        raise fault(f"The mail server refused {', '.join(map(str, refusals))}.")
-    return refusals
+def send_mail(
+    transport: Transport,
+    mail: Mail,
+    recipients: Sequence[str],
+    record: Callable[[list[str]], None],
+    deadline: Deadline,
+) -> list[Refusal]:
+    """Send to these recipients and return the refused. `record` is told of the others at once."""
+    refused: list[Refusal] = []
+    while recipients:
+        deadline.check()
+        refusals = transport.send(mail, recipients)
+        turned_away = {refusal.address for refusal in refusals}
+        accepted = [address for address in recipients if address not in turned_away]
+        if not accepted:
+            return refused + refusals
+        record(accepted)
+        refused += [refusal for refusal in refusals if not refusal.passing]
+        # A server puts off the recipients beyond its limit for one mail.
+        recipients = [refusal.address for refusal in refusals if refusal.passing]
+    return refused
