@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,8 @@ from freshline.databases.session import Session
 from freshline.deadline import Deadline
 from freshline.errors import PassingError
 from freshline.wording import duration
+
+_REPEAT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,29 @@ def lock_not_released(access: Access) -> PassingError:
         f"and did not release it within {duration(access.lock_timeout)}.",
         remedy="End that session, or raise `lock_timeout`.",
     )
+
+
+@contextlib.contextmanager
+def _repeating(interrupt: Callable[[], None]) -> Iterator[Callable[[], None]]:
+    """An interrupt that goes on until the block ends, since one between statements is lost."""
+    lock, ended = threading.Lock(), threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(_REPEAT_SECONDS):
+            with lock, contextlib.suppress(Exception):
+                if not ended.is_set():
+                    interrupt()
+
+    def start() -> None:
+        threading.Thread(target=repeat, daemon=True).start()
+        with lock:
+            interrupt()
+
+    try:
+        yield start
+    finally:
+        with lock:
+            ended.set()
 
 
 class Database(ABC):
@@ -64,7 +89,7 @@ class Database(ABC):
             idle = self._idle.pop() if self._idle else None
         session = idle or self.connect(deadline, write=write)
         try:
-            with deadline.interrupting(session.interrupt):
+            with _repeating(session.interrupt) as interrupt, deadline.interrupting(interrupt):
                 yield session
         except BaseException:
             # If the server went away, the idle connections went with it.

@@ -45,7 +45,8 @@ def plan_steps(config: Config, request: RunRequest, now: Clock) -> Iterator[Plan
         warehouse = exits.enter_context(open_warehouse(config))
 
         def freshness(_: str) -> Freshness:
-            return Freshness(config, warehouse.records(), {})
+            """Read within the time limit of the step that is being planned."""
+            return Freshness(config, warehouse.records(deadline), {})
 
         host = ActionHost(config, "plan", now, warehouse, freshness, store=None)
         exits.callback(host.close)
