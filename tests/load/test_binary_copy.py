@@ -3,6 +3,7 @@
 import json
 import random
 import struct
+import threading
 import uuid
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Context, Decimal
@@ -10,7 +11,7 @@ from decimal import Context, Decimal
 import pyarrow as pa
 import pytest
 
-from freshline.databases.postgres import binary, csv
+from freshline.databases.postgres import binary, csv, writing
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.names import TableName
@@ -158,3 +159,32 @@ def test_bytes_of_one_type_are_never_taken_for_another(rig, declared, values, ex
 def test_a_value_that_does_not_fit_is_named(rig, declared, values, named):
     with pytest.raises(FreshlineError, match=named):
         written(rig, [declared], [batch_of(values)])
+
+
+def test_a_bounded_number_of_rows_is_read_while_the_server_is_busy(rig, monkeypatch):
+    monkeypatch.setattr(writing, "_HEAD_START_BYTES", 3 * writing._PIECE_BYTES)
+    rig.warehouse.run("create table t(c0 bigint)", "insert into t values (-1)")
+    rig.table()
+    taken, is_full = [], threading.Event()
+
+    def batches():
+        for number in range(20):
+            taken.append(number)
+            if number == 3:
+                is_full.set()
+            yield batch_of(pa.array([number]))
+
+    with (
+        open_warehouse(rig.config()) as warehouse,
+        warehouse.locked("t", "", Deadline()) as session,
+    ):
+
+        def clear():
+            assert is_full.wait(60)
+            assert session.execute("delete from t") == 1
+            assert taken == [0, 1, 2, 3]
+
+        table = session.locate(TableName(None, "t"))
+        assert session.write_after(clear, table.sql, table.columns, batches()) == 20
+        session.commit()
+    assert rig.warehouse.column("select c0 from t") == list(range(20))

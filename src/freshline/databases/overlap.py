@@ -3,14 +3,19 @@
 import contextlib
 import queue
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
-def read_ahead(items: Generator[T], depth: int = 2) -> Generator[T]:
-    """The same items, made in another thread, at most `depth` ahead."""
+def read_ahead(
+    items: Generator[T], depth: int = 2, meanwhile: Callable[[], None] | None = None
+) -> Generator[T]:
+    """The same items, made in another thread, at most `depth` ahead.
+
+    `meanwhile` is called once the making has begun, and before any item is given.
+    """
     ready: queue.Queue[tuple[T] | BaseException | None] = queue.Queue(depth)
     abandoned = threading.Event()
 
@@ -28,6 +33,8 @@ def read_ahead(items: Generator[T], depth: int = 2) -> Generator[T]:
     producer = threading.Thread(target=produce, name="read-ahead", daemon=True)
     producer.start()
     try:
+        if meanwhile:
+            meanwhile()
         while (made := ready.get()) is not None:
             if isinstance(made, BaseException):
                 raise made

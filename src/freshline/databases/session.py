@@ -6,7 +6,7 @@ An argument `rows` is all that follows FROM in a query: a table or subquery, and
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -246,6 +246,17 @@ class WarehouseSession(Session):
         self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]
     ) -> int:
         """Insert batches, whose columns are in this order, exactly. Gives the rows written."""
+
+    def write_after(
+        self,
+        first: Callable[[], None],
+        table: str,
+        columns: Sequence[Column],
+        batches: Iterable[pa.RecordBatch],
+    ) -> int:
+        """As `write`, once `first` has used this session. Batches may be taken while it runs."""
+        first()
+        return self.write(table, columns, batches)
 
     def write_raw(self, table: str, columns: Sequence[Column], chunks: Iterable[bytes]) -> int:
         raise NotImplementedError(f"{type(self).__name__} has no raw_format")

@@ -37,12 +37,20 @@ class Application:
         staged = self.stage() if needs_stage else None
         if staged and compare_first and holds_the_same(target, target.owned, staged, columns):
             return Changes()
-        removed = 0 if is_empty else target.delete(target.owned)
-        fault_point("deleted")
+        removed = 0
+
+        def clear() -> None:
+            nonlocal removed
+            removed = 0 if is_empty else target.delete(target.owned)
+            fault_point("deleted")
+
+        if staged or is_empty:
+            clear()
         if staged:
             added = target.insert(columns, target.dialect.names(columns), staged)
         else:
-            added = self.transfer.into(target.session, target.sql, columns)
+            first = None if is_empty else clear
+            added = self.transfer.into(target.session, target.sql, columns, first)
         return Changes(added=added, removed=removed)
 
     def merge(

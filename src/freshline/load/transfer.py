@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from freshline.columns import CLOCKS, Column, Kind
@@ -42,9 +42,18 @@ class Transfer:
         self.outline = ""
         """Of the rows read, if they came from files."""
 
-    def into(self, session: WarehouseSession, table: str, columns: Sequence[Column]) -> int:
-        """Write the rows to `columns`, which match the source's in order, and count them."""
-        written = self._write(session, table, columns)
+    def into(
+        self,
+        session: WarehouseSession,
+        table: str,
+        columns: Sequence[Column],
+        first: Callable[[], None] | None = None,
+    ) -> int:
+        """Write the rows to `columns`, which match the source's in order, and count them.
+
+        `first` is called before any is written, though some may have been read by then.
+        """
+        written = self._write(session, table, columns, first)
         if written != self.rows_read:
             raise FreshlineError(
                 f"{count(self.rows_read)} were read, but the warehouse wrote {written:,}.",
@@ -57,15 +66,24 @@ class Transfer:
             )
         return written
 
-    def _write(self, session: WarehouseSession, table: str, columns: Sequence[Column]) -> int:
+    def _write(
+        self,
+        session: WarehouseSession,
+        table: str,
+        columns: Sequence[Column],
+        first: Callable[[], None] | None,
+    ) -> int:
         source, reader = self._source, self._source.session
+        may_go_raw = reader.raw_format == session.raw_format and not source.overrides
+        chunks = reader.read_raw(self._rows, source.columns, columns) if may_go_raw else None
+        if first and (reader is session or chunks):
+            first()
         if reader is session:
             names, selected = session.dialect.names(columns), session.dialect.names(source.columns)
             sql = f"{session.dialect.insert_into(table, names)} select {selected} from {self._rows}"
             self.rows_read = session.execute(sql)
             return self.rows_read
-        may_go_raw = reader.raw_format == session.raw_format and not source.overrides
-        if may_go_raw and (chunks := reader.read_raw(self._rows, source.columns, columns)):
+        if chunks:
             with contextlib.closing(chunks):
                 return session.write_raw(table, columns, self._counted(chunks))
         reporter, tally = self._request.reporter, self._tally
@@ -76,6 +94,8 @@ class Transfer:
             batches = self._outlined(batches)
         with contextlib.closing(batches):
             sized = ((self._converted(batch, columns), batch.num_rows) for batch in batches)
+            if first:
+                return session.write_after(first, table, columns, self._counted(sized))
             return session.write(table, columns, self._counted(sized))
 
     def _outlined(self, batches: Generator[pa.RecordBatch]) -> Generator[pa.RecordBatch]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import itertools
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import psycopg
@@ -51,7 +50,7 @@ class PostgresSession(WarehouseSession):
         self._access = access
         self._catalogue = Catalogue(connection)
         self._created: set[str] = set()
-        self._retyped: dict[str, int] = {}
+        self._retyped: dict[str, dict[str, int]] = {}
         self._reusable = True
         self._first_snapshot = ""
 
@@ -287,21 +286,19 @@ class PostgresSession(WarehouseSession):
     def write(
         self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]
     ) -> int:
-        from freshline.databases.postgres import binary, csv
+        return self.write_after(None, table, columns, batches)
 
-        def rendered() -> Generator[tuple[str, Any]]:
-            for batch in batches:
-                rows = binary.render(batch, columns)
-                yield ("csv", csv.render(batch, columns)) if rows is None else ("binary", rows)
+    def write_after(
+        self,
+        first: Callable[[], None] | None,
+        table: str,
+        columns: Sequence[Column],
+        batches: Iterable[pa.RecordBatch],
+    ) -> int:
+        from freshline.databases.postgres.writing import streams
 
-        written = 0
-        with contextlib.closing(read_ahead(rendered())) as ahead:
-            for form, run in itertools.groupby(ahead, lambda pair: pair[0]):
-                chunks: Iterable[Any] = (chunk for _, chunk in run)
-                if form == "binary":
-                    chunks = itertools.chain([binary.HEADER], chunks, [binary.TRAILER])
-                written += self._copy_in(table, columns, form, chunks)
-        return written
+        with contextlib.closing(streams(batches, columns, first)) as each:
+            return sum(self._copy_in(table, columns, form, chunks) for form, chunks in each)
 
     def write_raw(self, table: str, columns: Sequence[Column], chunks: Iterable[bytes]) -> int:
         return self._copy_in(table, columns, "binary", chunks)
