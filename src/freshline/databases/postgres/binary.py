@@ -6,7 +6,6 @@ column's kind. For any other batch there is CSV, which the server parses and jud
 
 import array
 import itertools
-import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
@@ -17,7 +16,7 @@ import pyarrow.compute as pc
 
 from freshline.columns import Column
 from freshline.databases.arrow import end_to_end, has_far_dates
-from freshline.databases.postgres.dialect import NATIVE
+from freshline.databases.postgres.dialect import plain_name
 
 HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 TRAILER = b"\xff\xff"
@@ -94,9 +93,7 @@ def _as_integers(values: pa.Array, code: str) -> "array.array[int]":
 
 
 def _encoder(arrow: pa.DataType, column: Column) -> Callable[[pa.Array], _Field] | None:
-    if not column.type.native.startswith(NATIVE):
-        return None
-    declared = re.sub(r"\(.*?\)", "", column.type.native.removeprefix(NATIVE))
+    declared = plain_name(column.type)
     if pa.types.is_integer(arrow) and declared in _INTEGERS:
         return lambda values: _fixed(values.cast(_INTEGERS[declared]))
     if pa.types.is_decimal128(arrow) and declared == "numeric":

@@ -53,6 +53,12 @@ def column_type(declared: str, *, built_in: bool) -> ColumnType:
     return replace(found, native=NATIVE + declared)
 
 
+def plain_name(of_type: ColumnType) -> str:
+    """PostgreSQL's own name for a type, without its sizes. Blank for a type that is not its own."""
+    is_own = of_type.native.startswith(NATIVE)
+    return re.sub(r"\(.*?\)", "", of_type.native.removeprefix(NATIVE)) if is_own else ""
+
+
 class PostgresDialect(WarehouseDialect):
     max_name_length = 63
 

@@ -14,7 +14,7 @@ from psycopg.pq import TransactionStatus
 from freshline.columns import Column, ColumnType, Kind, decimal, fitted_decimal
 from freshline.databases.database import Access
 from freshline.databases.overlap import read_ahead
-from freshline.databases.postgres import retyping
+from freshline.databases.postgres import hashing, retyping
 from freshline.databases.postgres.catalogue import Catalogue
 from freshline.databases.postgres.connection import translated
 from freshline.databases.postgres.copy import copy_in, copy_out
@@ -175,7 +175,7 @@ class PostgresSession(WarehouseSession):
         return narrowed
 
     def row_hash(self, columns: Sequence[Column]) -> str:
-        return f'hashtextextended(row({self.dialect.names(columns)})::text collate "C", 0)'
+        return hashing.row_hash(columns, self._connection.info.server_version)
 
     def totals_by(self, number: str, row_hash: str, rows: str) -> str:
         # The planner expects a group for each value of the column, and so would sort every row.
