@@ -54,7 +54,8 @@ def surely_differs(
     columns = target.own(source.columns)
     transfer = Transfer(source, filters, None, request)
     staged = stage(transfer, target.session, target.sql, columns, "sample")
-    return not holds_the_same(target, target.condition(filters), staged, columns)
+    scope = target.session.pinned(target.stored, target.condition(filters))
+    return not holds_the_same(target, scope, staged, columns)
 
 
 def holds_the_same(target: Target, scope: str, staged: str, columns: Sequence[Column]) -> bool:
