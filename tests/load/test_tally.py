@@ -1,5 +1,7 @@
 """Summaries that are added up during the read, from a source that hashes as it reads."""
 
+import random
+
 import pytest
 
 from freshline.errors import Held
@@ -87,3 +89,15 @@ def test_text_that_moves_between_columns_is_a_change(rig):
     ]:
         rig.source.run("update t set a = {}, b = {}, c = {}, n = {}".format(*values))
         assert counts(rig.load()) == (0, 1, 0), values
+
+
+@pytest.mark.parametrize("declared", ["smallint", "bigint", "decimal(7,1)"])
+def test_the_tally_is_the_summary_that_the_source_would_give(rig, declared):
+    r = random.Random(declared)
+    rig.source.run(f"create table t(c {declared}, v varchar(9))")
+    rig.source.insert(
+        "t", [(r.choice([None, r.randint(-30_000, 30_000)]), "v") for _ in range(600)]
+    )
+    rig.table(mode="append", cursor="c")
+    assert rig.load().rows_read == 600
+    assert rig.load().rows_read == 0

@@ -158,9 +158,9 @@ class Session(ABC):
         """Stream columns of `{rows}` in batches of about BATCH_BYTES. A short read raises."""
 
     def read_hashed(
-        self, rows: str, columns: Sequence[Column], number: str, reporter: Reporter
-    ) -> Generator[tuple[pa.RecordBatch, pa.Array, pa.Array]]:
-        """As `read`, with each row's value of the SQL `number`, and its `row_hash`, unsigned."""
+        self, rows: str, columns: Sequence[Column], numbers: Sequence[str], reporter: Reporter
+    ) -> Generator[tuple[pa.RecordBatch, pa.Array, list[pa.Array]]]:
+        """As `read`, with each row's `row_hash`, unsigned, and its values of the SQL `numbers`."""
         raise NotImplementedError(f"{type(self).__name__} does not hash as it reads")
 
     def read_raw(

@@ -4,8 +4,9 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from freshline.columns import Column
+from freshline.columns import Column, Kind
 from freshline.reporting import Reporter
 from freshline.source import tuning
 from freshline.source.filters import RowFilter
@@ -26,10 +27,13 @@ class Tally:
 
     def read(self, reporter: Reporter) -> Generator[pa.RecordBatch]:
         source, pending = self._source, 0
-        number = self._split.number_sql(source.side)
+        column, bits = self._split.column, self._split.bits
+        # A whole number is its own position, which need not be sent a second time.
+        asked = [] if column.type.kind is Kind.INTEGER else [self._split.number_sql(source.side)]
         rows = source.rows(self._filters)
-        with closing(source.session.read_hashed(rows, source.columns, number, reporter)) as read:
-            for batch, numbers, hashes in read:
+        with closing(source.session.read_hashed(rows, source.columns, asked, reporter)) as read:
+            for batch, hashes, sent in read:
+                numbers = sent[0] if sent else pc.shift_right(batch[column.name], bits)
                 ones = pa.repeat(1, batch.num_rows)
                 self._parts.append(pa.record_batch([numbers, ones, hashes], schema=_SCHEMA))
                 pending += batch.num_rows

@@ -48,18 +48,22 @@ def read(
 
 
 def read_hashed(
-    connection: Connection, rows: str, columns: Sequence[Column], number: str, reporter: Reporter
-) -> Generator[tuple[pa.RecordBatch, pa.Array, pa.Array]]:
+    connection: Connection,
+    rows: str,
+    columns: Sequence[Column],
+    numbers: Sequence[str],
+    reporter: Reporter,
+) -> Generator[tuple[pa.RecordBatch, pa.Array, list[pa.Array]]]:
     line = again = _line(connection, rows, columns)
     if line and connection.is_mariadb:
         # Spelling the line is most of the hash's cost. MySQL has deprecated this way to reuse it.
         line, again = f"@freshline := {line}", "@freshline"
     digits = f"concat('0x', {_DIALECT.hash_digits(columns, again)})"
-    extras = {marked(number): pa.int64(), digits: pa.uint64()}
+    extras = {digits: pa.uint64()} | dict.fromkeys(map(marked, numbers), pa.int64())
     found = _read(connection, rows, columns, line, extras, reporter)
     with contextlib.closing(found):
-        for batch, (numbers, hashes) in found:
-            yield batch, numbers, hashes
+        for batch, (hashes, *values) in found:
+            yield batch, hashes, values
 
 
 def _line(connection: Connection, rows: str, columns: Sequence[Column]) -> str:

@@ -211,11 +211,11 @@ class MySqlSession(WarehouseSession):
         return reading.read(self._connection, rows, columns, reporter)
 
     def read_hashed(
-        self, rows: str, columns: Sequence[Column], number: str, reporter: Reporter
-    ) -> Generator[tuple[pa.RecordBatch, pa.Array, pa.Array]]:
+        self, rows: str, columns: Sequence[Column], numbers: Sequence[str], reporter: Reporter
+    ) -> Generator[tuple[pa.RecordBatch, pa.Array, list[pa.Array]]]:
         from freshline.databases.mysql import reading
 
-        return reading.read_hashed(self._connection, rows, columns, number, reporter)
+        return reading.read_hashed(self._connection, rows, columns, numbers, reporter)
 
     def resolve(self, name: TableName) -> TableName:
         if not (database := self._connection.url.database):
