@@ -39,7 +39,8 @@ def _regrouped(batches: Iterable[pa.RecordBatch], most_bytes: int) -> Iterator[p
             pending.append(piece)
             rows, size = rows + piece.num_rows, size + piece.nbytes
             if rows == ROW_GROUP or size >= most_bytes:
-                whole, pending, rows, size = pa.concat_batches(pending), [], 0, 0
+                whole = pa.concat_batches(pending) if pending[1:] else piece
+                pending, rows, size = [], 0, 0
                 yield whole
     if pending:
         yield pa.concat_batches(pending)

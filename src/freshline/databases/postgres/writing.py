@@ -13,7 +13,7 @@ from freshline.databases.session import BATCH_BYTES
 
 _PIECE_BYTES = 2**20
 # Deleting a table's rows takes the server half as long as writing them, which is time to read.
-_HEAD_START_BYTES = 128 * 2**20
+_HEAD_START_BYTES = 112 * 2**20
 
 
 def streams(

@@ -11,7 +11,6 @@ import functools
 import itertools
 import re
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -33,7 +32,6 @@ from freshline.source.files.dialect import (
 )
 from freshline.wording import count, size
 
-_PARSERS = 2
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|$)")
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
@@ -107,11 +105,8 @@ class _Reader:
     ) -> Generator[grid.Block, None, None]:
         chunks = self._without_footer(self._chunks(itertools.chain([head], rest)))
         # Cutting, parsing and the caller's survey of the cells all go on at once.
-        with contextlib.closing(rest), ThreadPoolExecutor(_PARSERS) as parsers:
-            parsing = read_ahead((parsers.submit(self._parse, chunk) for chunk in chunks), 1)
-            with contextlib.closing(parsing):
-                for parsed in parsing:
-                    yield parsed.result()
+        with contextlib.closing(rest), contextlib.closing(read_ahead(chunks, 1)) as cut:
+            yield from read_ahead((self._parse(chunk) for chunk in cut), 1)
 
     def check_quotes(self, data: bytes, line: int) -> None:
         if (sound := self._sound_until(data, len(data))) < len(data):
@@ -159,7 +154,7 @@ class _Reader:
             remedy='Correct the file. Inside a quoted field, a quote is written twice: "6"" pipe".',
         )
 
-    def _without_footer(self, chunks: Iterator[_Chunk]) -> Iterator[_Chunk]:
+    def _without_footer(self, chunks: Iterator[_Chunk]) -> Generator[_Chunk]:
         held = next(chunks)
         for chunk in chunks:
             # A short chunk may be only a part of the footer.

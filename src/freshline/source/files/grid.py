@@ -30,6 +30,8 @@ class Cells:
     text: pa.Array
     stored: pa.Array | None = None
     """True where a workbook stores a number or date, whose text is then in the plain spelling."""
+    parsed: dict[pa.DataType, pa.Array] = field(default_factory=dict)
+    """The text cast to a type, where a survey had to do that."""
 
     def __len__(self) -> int:
         return len(self.text)

@@ -90,7 +90,8 @@ class Dates(Spelling):
         shortest, longest = (n.as_py() for n in pc.min_max(pc.binary_length(values)).values())
         with contextlib.suppress(pa.ArrowInvalid):
             if longest == 10:
-                return _measure_days(values.cast(pa.date32()), Need(Kind.DATE))
+                days = values.cast(pa.date32())
+                return _measure_days(days, Need(Kind.DATE, parsed=days))
             if shortest >= 16:
                 return _measure_timestamps(values)
         return None
@@ -189,7 +190,7 @@ def _measure_timestamps(plain: pa.Array) -> Need | None:
     zone = "UTC" if any(mark in first[10:] for mark in "Z+-") else None
     kind = Kind.TIMESTAMPTZ if zone else Kind.TIMESTAMP
     try:
-        moments = plain.cast(pa.timestamp("us", zone)).cast(pa.timestamp("us"))
+        parsed = plain.cast(pa.timestamp("us", zone))
     except pa.ArrowInvalid:
         plain[:1].cast(pa.timestamp("ns", zone))
         nanoseconds = plain.cast(pa.timestamp("ns", zone)).cast(pa.int64())
@@ -199,9 +200,10 @@ def _measure_timestamps(plain: pa.Array) -> Need | None:
         return (
             Need(kind, scale=6 + finer, used_scale=6 + finer, time_of_day=True) if finer else None
         )
+    moments = parsed.cast(pa.timestamp("us"))
     days = moments.cast(pa.date32(), safe=False)
     time_of_day = anywhere(pc.not_equal(days.cast(moments.type), moments))
-    return _measure_days(days, Need(kind, time_of_day=time_of_day))
+    return _measure_days(days, Need(kind, time_of_day=time_of_day, parsed=parsed))
 
 
 def _measure_days(days: pa.Array, need: Need) -> Need | None:

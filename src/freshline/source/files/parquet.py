@@ -21,7 +21,7 @@ from freshline.source.files.nested import as_json, plain_decimals
 from freshline.source.files.numbers import MAX_DIGITS
 
 _BATCH_BYTES = 8 << 20
-_MAX_BATCH_ROWS = 65_536
+_MAX_BATCH_ROWS = 32_768
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ Each rewrites the values that it recognises in the plain spelling, which Arrow c
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -40,6 +40,8 @@ class Need:
     """False if the values might as well be codes, such as 555 123 456."""
     vague_year: str = ""
     """A value whose two-digit year could be in either century."""
+    parsed: pa.Array | None = field(default=None, compare=False, repr=False)
+    """The values, from `Spelling.measure_plain` if it had to parse them."""
 
     def merge(self, other: "Need | None") -> "Need | None":
         """What holds both, if anything does."""

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from freshline.columns import MOMENTS, NUMBERS, ColumnType, Kind
 from freshline.config.tables import Table
+from freshline.databases.arrow import arrow_type
 from freshline.source.files.grid import Cells
 from freshline.source.files.moments import Dates, Times
 from freshline.source.files.numbers import Numbers
@@ -132,6 +133,8 @@ class Survey:
         return spelling in self._rewritten
 
     def convert(self, cells: Cells, spelling: Spelling, type_: ColumnType) -> pa.Array:
+        if (parsed := cells.parsed.get(arrow_type(type_))) is not None:
+            return parsed
         plain = _rewritten(spelling, _tidied(cells)) if self.is_rewritten(spelling) else cells.text
         return cast_plain(plain, self.needs[spelling] or Need(type_.kind), type_)
 
@@ -152,7 +155,7 @@ class Survey:
             if plain.null_count > tidy.text.null_count:
                 return failure
             need = spelling.measure(tidy.text.drop_null(), plain.drop_null())
-        merged = need and need.merge(before)
+        merged = need and replace(need, parsed=None).merge(before)
         if not need or not merged or len(merged.currencies) > 1:
             return failure
         if self._declared and not _fits(plain, need, self._declared):
@@ -227,6 +230,8 @@ class _Look:
         need = (spelling.of_stored_cells if all_stored else spelling).measure_plain(self._values)
         if need:
             self._plain[spelling.noun] = need
+            if need.parsed is not None and len(need.parsed) == len(self.cells):
+                self.cells.parsed[need.parsed.type] = need.parsed
         return need
 
     def take_null_words(self) -> int:
