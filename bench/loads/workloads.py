@@ -89,18 +89,28 @@ _ANSWERS = (
     "{number} / 7.0::float8",
 )
 _SURVEY = ", ".join(f"{_ANSWERS[c % 6].format(number=_random(c, 500))} as q{c}" for c in range(198))
-_PROSE = (
-    "(select string_agg(left(md5((g * 1000 + w)::text), 2 + w % 9), ' ')"
-    f" from generate_series(1, 40 + {_random(9, 400)}::int) w)"
-)
+# Letters of several lines, some with quotes and some not in Latin script.
+_PROSE = f"""
+    (select string_agg(
+        (array['Dear', 'invoice', 'refund', E'thanks,\\n', '"urgent"', 'доставка', '請求書', 'the'])
+        [1 + (hashint8(g * 1000 + w) & 7)]
+        || case when w % 5 = 0 then ' ' || g * w else '' end, ' ')
+     from generate_series(1, 10 + {_random(9, 300)}::int) w)
+"""
+_ORDER = f"""
+    json_build_object('order', g, 'lines', (
+        select json_agg(json_build_object('sku', 'A-' || (g * e) % 9973, 'price', e * 1.25,
+                                          'tags', json_build_array('sale', e % 3)))
+        from generate_series(1, 1 + {_random(10, 20)}::int) e))
+"""
+# A few small numbers from an older system, then a clock's ticks with a shard in the low bits.
+_SNOWFLAKE = "case when g <= 5000 then g else (g + g / 200000 * 90000000 << 22) + g % 16 end"
 SMALL_TABLE = Shape(1000, f"g as id, {_TICKET}", "id")
 SHAPES = {
     "200 columns": Shape(300_000, f"g as id, {_N}, {_SURVEY}", "id"),
     "long text and JSON": Shape(
         200_000,
-        f"g as id, {_N}, {_PROSE} as body, jsonb_build_object('ticket', g, 'events',"
-        " (select jsonb_agg(jsonb_build_object('at', g + e, 'by', md5((g + e)::text)))"
-        " from generate_series(1, 8) e)) as history",
+        f"g as id, {_N}, {_PROSE} as body, {_ORDER} as placed",
         "id",
         "count(*), sum(n), sum(length(body))",
     ),
@@ -112,13 +122,14 @@ SHAPES = {
     "composite key": Shape(
         3_000_000, f"'desk ' || g % 37 as desk, (g / 37)::int as id, {_TICKET}", "desk, id"
     ),
-    "sparse, skewed ids": Shape(3_000_000, f"g + g * g / 1000 * (g / 1000) as id, {_TICKET}", "id"),
+    "sparse, skewed ids": Shape(3_000_000, f"{_SNOWFLAKE} as id, {_TICKET}", "id"),
     "a view": Shape(
         3_000_000,
         f"g as id, {_TICKET}",
         "id",
-        view="select s.*, a.team from shaped s left join"
-        " (select agent, 'team ' || agent % 6 as team from generate_series(1, 39) agent) a"
-        " using (agent)",
+        view="select id, n, opened_at, date_trunc('month', due)::date as month, upper(status) as"
+        " status, round(cost * 1.19, 2) as gross, hours, coalesce(subject, '(none)') as subject,"
+        " rate from shaped join (values (true, 1.5), (false, 1.0)) r(urgent, rate) using (urgent)"
+        " where agent is distinct from 7",
     ),
 }
