@@ -364,3 +364,23 @@ def test_newer_bookkeeping_is_refused(rig):
     rig.warehouse.run("update _freshline_tables set format_version = 99")
     with pytest.raises(FreshlineError, match="newer freshline"):
         rig.load()
+
+
+@only(["postgres"], ["duckdb"])
+@pytest.mark.parametrize(
+    ("large", "small", "stored"),
+    [
+        ("-12345.600", "0.5", "DECIMAL(8,3)"),
+        ("1" + "0" * 29 + "." + "0" * 12, "-0.0250", "DECIMAL(33,3)"),
+        ("1" + "0" * 29, "0.000000001", "VARCHAR"),
+    ],
+    ids=["zeros kept", "zeros dropped", "too many digits"],
+)
+def test_a_numeric_without_a_size_is_fitted_to_its_values(rig, large, small, stored):
+    rig.source.run("create table t(id int, v numeric)")
+    rig.source.insert("t", [(1, large), (2, small), (3, None)])
+    rig.table()
+    rig.load()
+    assert rig.warehouse.column("select distinct typeof(v) from t") == [stored]
+    values = rig.warehouse.column("select v from t where v is not null order by id")
+    assert list(map(Decimal, values)) == [Decimal(large), Decimal(small)]

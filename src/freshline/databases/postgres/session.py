@@ -164,8 +164,7 @@ class PostgresSession(WarehouseSession):
     def narrow(self, rows: str, columns: Sequence[Column]) -> list[Column]:
         narrowed = []
         measures = ", ".join(
-            f"max(abs({name}))::text, max(scale({name})),"
-            f" max(length(rtrim(split_part({name}::text, '.', 2), '0')))"
+            f"max(abs({name}))::text, max(scale({name})), max(min_scale({name}))"
             for name in (self.dialect.quote(column.name) for column in columns)
         )
         found = self.fetch(f"select {measures} from {rows}")[0]
