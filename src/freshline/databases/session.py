@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from freshline.columns import Column, ColumnType
-from freshline.errors import FreshlineError
+from freshline.errors import FreshlineError, PassingError
 from freshline.names import TableName
 
 if TYPE_CHECKING:
@@ -63,6 +63,10 @@ class StoredTable:
 class Sample:
     columns: tuple[str, ...]
     rows: tuple[tuple[str | None, ...], ...]
+
+
+class MemoryRaised(PassingError):
+    """A session ran out of the memory that freshline allowed it. The next one will have more."""
 
 
 class UnfitValue(FreshlineError):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from freshline.config.references import tables_read
 from freshline.databases import Database, open_database
+from freshline.databases.session import MemoryRaised
 from freshline.load.preview import preview
 from freshline.load.table_load import TableLoad
 from freshline.load.verify import Verification, verify
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from freshline.databases.session import WarehouseSession
     from freshline.load.request import LoadRequest, LoadResult
     from freshline.source.snapshot import Origin
+
+T = TypeVar("T")
 
 
 class Loader:
@@ -53,9 +56,11 @@ class Loader:
         return self._load(request, may_guess=False)
 
     def _load(self, request: LoadRequest, *, may_guess: bool) -> LoadResult:
-        with self._warehouse.locked(request.table, request.holder, request.deadline) as session:
+        def load(session: WarehouseSession) -> LoadResult:
             origin = self._origin(request, session, may_guess=may_guess)
             return TableLoad(self._config, request, session, origin).run()
+
+        return self._locked(request, load)
 
     def preview(self, request: LoadRequest) -> list[str]:
         """What a load would do, in lines for a person. Writes nothing."""
@@ -69,8 +74,20 @@ class Loader:
 
     def verify(self, request: LoadRequest, limit: int = 20) -> Verification:
         """Compare every row of the source with the warehouse. Changes nothing."""
-        with self._warehouse.locked(request.table, request.holder, request.deadline) as session:
+
+        def compare(session: WarehouseSession) -> Verification:
             return verify(self._config, request, self._origin(request, session), session, limit)
+
+        return self._locked(request, compare)
+
+    def _locked(self, request: LoadRequest, work: Callable[[WarehouseSession], T]) -> T:
+        table, holder, deadline = request.table, request.holder, request.deadline
+        while True:
+            try:
+                with self._warehouse.locked(table, holder, deadline) as session:
+                    return work(session)
+            except MemoryRaised as raised:
+                request.reporter.log(f"{raised} Starting again.")
 
     def _origin(
         self, request: LoadRequest, session: WarehouseSession, *, may_guess: bool = False

@@ -18,14 +18,12 @@ from filelock import FileLock, Timeout
 from freshline.config.urls import duckdb_name
 from freshline.databases.database import Access
 from freshline.databases.duckdb.dialect import DuckDbDialect
+from freshline.databases.duckdb.memory import MemoryLimit
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, PassingError
 from freshline.names import TableName
 from freshline.wording import duration
 
-_STREAMING_MEMORY = "128MB"
-# Each thread holds a row group of its own, partly outside that limit.
-_STREAMING_THREADS = 4
 # A quarter of DuckDB's usual: a group of long rows fits in memory, and adding rows rewrites less.
 ROW_GROUP = 32_768
 _DIALECT = DuckDbDialect()
@@ -73,8 +71,7 @@ class DuckDbFile:
         self.path = path
         self._name = _DIALECT.quote(duckdb_name(path))
         self.table_locks: dict[TableName, threading.Lock] = {}
-        self.needs_memory = False
-        """Whether a load has run out of the memory that streaming usually takes."""
+        self.memory = MemoryLimit()
         self._state = threading.Lock()
         self._connection: duckdb.DuckDBPyConnection | None = None
         self._turn: FileLock | None = None
@@ -140,11 +137,6 @@ class DuckDbFile:
             self._connection = _attached(self.path)
             # What a killed load had spilled.
             shutil.rmtree(f"{self.path}.tmp", ignore_errors=True)
-            if not self.needs_memory:
-                self._connection.execute(
-                    f"set memory_limit = '{_STREAMING_MEMORY}';"
-                    f"set threads = least(current_setting('threads'), {_STREAMING_THREADS})"
-                )
         except BaseException:
             self._close()
             raise

@@ -15,6 +15,7 @@ from freshline.databases.database import Access
 from freshline.databases.duckdb.dialect import DuckDbDialect, column_type
 from freshline.databases.session import (
     CatalogueEntry,
+    MemoryRaised,
     Relation,
     Sample,
     StoredTable,
@@ -58,9 +59,8 @@ class DuckDbSession(WarehouseSession):
             message = f"DuckDB ({self._access.label}) says: {cause}"
             if isinstance(error, duckdb.TransactionException) and "onflict" in cause:
                 raise PassingError(message) from error
-            if self._file and not self._file.needs_memory and _is_out_of_memory(error):
-                self._file.needs_memory = True
-                raise PassingError("These rows need more memory than most.") from error
+            if self._file and _is_out_of_memory(error) and self._file.memory.raise_for(self):
+                raise MemoryRaised("These rows need more memory than most.") from error
             raise FreshlineError(message) from error
 
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
@@ -89,8 +89,7 @@ class DuckDbSession(WarehouseSession):
         while not lock.acquire(timeout=0.1):
             deadline.check()
         self._table_lock = lock
-        if self._file.needs_memory:
-            self.allow_heavy_queries()
+        self._file.memory.impose(self, self.fetch)
         self.fetch("begin")
 
     def commit(self) -> None:
@@ -115,6 +114,7 @@ class DuckDbSession(WarehouseSession):
             self._cursor.close()
         self._unlock()
         if self._file:
+            self._file.memory.forget(self)
             self._file.release()
 
     def catalogue(self) -> list[CatalogueEntry]:
@@ -232,7 +232,8 @@ class DuckDbSession(WarehouseSession):
         return {}
 
     def allow_heavy_queries(self) -> None:
-        self.fetch("reset memory_limit; reset threads")
+        if self._file:
+            self._file.memory.lift(self, self.fetch)
 
     def sample(self, sql: str, limit: int) -> Sample:
         rows = self.fetch(
