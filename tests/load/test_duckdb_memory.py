@@ -1,14 +1,19 @@
 """DuckDB's memory limit, which rises only as far, and only for as long, as the work needs."""
 
+from pathlib import Path
+
 import pytest
 
+from freshline.databases import open_database
 from freshline.databases.duckdb import memory
+from freshline.databases.session import MemoryRaised
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
-from freshline.warehouse import open_warehouse
+from freshline.source.from_database import DatabaseOrigin
+from freshline.warehouse import access_to, open_warehouse
 from tests.load.rig import only
 
-pytestmark = only(["duckdb"], ["duckdb"])
+into_duckdb, from_duckdb = only(["postgres"], ["duckdb"]), only(["duckdb"], ["postgres"])
 AGAIN = "These rows need more memory than most. Starting again."
 
 
@@ -21,14 +26,22 @@ def next_limit(warehouse):
         return limit_of(session)
 
 
+def source_snapshot(rig):
+    config = rig.config()
+    source = open_database(config.sources["src"].url, access_to("the source", config))
+    return DatabaseOrigin(source, config.tables["t"], Deadline(60), "").open({})
+
+
 @pytest.fixture
 def long_text(rig):
     rig.source.run(
-        "create table t as select i id, repeat(md5(i::text), 20) v from range(20000) r(i)"
+        "create table t as select i as id, repeat(md5(i::text), 20) as v"
+        " from generate_series(1, 20000) r(i)"
     )
     rig.table()
 
 
+@into_duckdb
 def test_a_load_gets_the_first_limit_that_is_enough(rig, long_text, monkeypatch):
     monkeypatch.setattr(memory, "_LIMITS", ("512KiB", "1MiB", "200MiB", "400MiB"))
     assert rig.load().rows_added == 20_000
@@ -38,12 +51,14 @@ def test_a_load_gets_the_first_limit_that_is_enough(rig, long_text, monkeypatch)
         assert next_limit(warehouse) == "200.0 MiB"
 
 
+@into_duckdb
 def test_after_the_last_limit_there_is_none(rig, long_text, monkeypatch):
     monkeypatch.setattr(memory, "_LIMITS", ("512KiB",))
     assert rig.load().rows_added == 20_000
     assert rig.notes.lines.count(AGAIN) == 1
 
 
+@into_duckdb
 def test_running_out_without_a_limit_is_an_error(rig, long_text, monkeypatch):
     monkeypatch.setattr(memory, "_LIMITS", ("512KiB",))
     monkeypatch.setattr(memory, "_LIFT", "set memory_limit = '1MiB'")
@@ -52,6 +67,7 @@ def test_running_out_without_a_limit_is_an_error(rig, long_text, monkeypatch):
     assert rig.notes.lines.count(AGAIN) == 1
 
 
+@into_duckdb
 def test_the_limit_returns_when_a_heavy_query_is_over(rig):
     rig.table()
     rig.table("u")
@@ -61,3 +77,43 @@ def test_the_limit_returns_when_a_heavy_query_is_over(rig):
             session.allow_heavy_queries()
             assert next_limit(warehouse) == limit_of(session) != usual
         assert next_limit(warehouse) == usual == "122.0 MiB"
+
+
+@from_duckdb
+@pytest.mark.parametrize(
+    ("settings", "is_limited"),
+    [
+        ({}, True),
+        ({"from": "src.seen"}, False),
+        ({"where": "id > 0"}, False),
+        ({"ready": {"sql": "select true"}}, False),
+    ],
+)
+def test_a_source_is_limited_unless_it_runs_the_users_sql(rig, settings, is_limited):
+    rig.numbered(3)
+    rig.source.run("create view seen as from t")
+    rig.table(**settings)
+    with source_snapshot(rig) as snapshot:
+        assert (limit_of(snapshot.session) == "122.0 MiB") is is_limited
+
+
+@from_duckdb
+def test_a_source_gets_more_memory_too(rig, long_text, monkeypatch):
+    monkeypatch.setattr(memory, "_LIMITS", ("512KiB", "200MiB"))
+    assert rig.load().rows_added == 20_000
+    assert rig.notes.lines.count(AGAIN) == 1
+
+
+@from_duckdb
+def test_a_source_that_cannot_spill_gets_more_memory(rig, monkeypatch):
+    monkeypatch.setattr(memory, "_LIMITS", ("32MiB",))
+    rig.numbered(1)
+    rig.table()
+    with source_snapshot(rig) as snapshot:
+        spill = snapshot.session.fetch("select current_setting('temp_directory')")[0][0]
+        Path(spill).write_text("in the way")
+        with pytest.raises(MemoryRaised) as raised:
+            snapshot.session.fetch(
+                "select sum(n) from (from range(10_000_000) r(n) order by -n offset 1)"
+            )
+    assert "Failed to create directory" in str(raised.value.__cause__)

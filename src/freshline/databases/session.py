@@ -118,6 +118,12 @@ class Session(ABC):
     def relation(self, name: TableName) -> Relation | None:
         """The table or view of exactly this name, if there is one."""
 
+    def limit_memory(self, relation: Relation) -> None:  # noqa: B027
+        """Before a table or view is read with none of the user's own SQL."""
+
+    def allow_heavy_queries(self) -> None:  # noqa: B027
+        """Lift limits that suit streaming rows but not a user's own joins."""
+
     def rising_columns(self, relation: Relation) -> list[str]:
         """Columns that statistics show to grow as rows are added, so new rows share few ranges."""
         return []
@@ -287,9 +293,6 @@ class WarehouseSession(Session):
 
     def tidy(self, table: StoredTable) -> None:
         """After the commit of a large change, reclaim space and refresh statistics."""
-
-    def allow_heavy_queries(self) -> None:
-        """Lift limits that suit streaming rows but not a user's own joins."""
 
     @abstractmethod
     def sample(self, sql: str, limit: int) -> Sample:

@@ -35,8 +35,13 @@ class DatabaseOrigin:
         with self._database.session(self._deadline) as session:
             session.begin_snapshot()
             relation = self._relation(session)
+            table = self._table
+            if table.sql or table.where or (table.ready and table.ready.sql):
+                session.allow_heavy_queries()
+            else:
+                session.limit_memory(relation)
             declared = relation.columns or session.describe(relation.sql)
-            yield snapshot_of(session, relation, declared, self._table, known)
+            yield snapshot_of(session, relation, declared, table, known)
 
     def _relation(self, session: Session) -> Relation:
         if self._table.sql:

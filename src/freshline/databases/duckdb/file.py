@@ -43,9 +43,11 @@ def in_memory() -> duckdb.DuckDBPyConnection:
 
 def _attached(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     connection = in_memory()
+    # Several processes may read at once.
+    spill = f"{path}.{os.getpid()}.tmp" if read_only else f"{path}.tmp"
     try:
         connection.execute(
-            f"set temp_directory = {_DIALECT.text(f'{path}.tmp')};"
+            f"set temp_directory = {_DIALECT.text(spill)};"
             f"attach {_DIALECT.text(str(path))} as {_DIALECT.quote(duckdb_name(path))}"
             f" (type duckdb, read_only {read_only}, row_group_size {ROW_GROUP})"
         )

@@ -45,6 +45,8 @@ class DuckDbSession(WarehouseSession):
         self._cursor = cursor
         self._access = access
         self._file = file
+        if file:
+            file.memory.enter(self)
         self._table_lock: threading.Lock | None = None
         zone = f"set TimeZone = {self.dialect.text(access.zone)}" if access.zone else ""
         self.fetch(f"set enable_progress_bar = false; {zone}")
@@ -89,7 +91,7 @@ class DuckDbSession(WarehouseSession):
         while not lock.acquire(timeout=0.1):
             deadline.check()
         self._table_lock = lock
-        self._file.memory.impose(self, self.fetch)
+        self._file.memory.impose(self.fetch)
         self.fetch("begin")
 
     def commit(self) -> None:
@@ -114,7 +116,7 @@ class DuckDbSession(WarehouseSession):
             self._cursor.close()
         self._unlock()
         if self._file:
-            self._file.memory.forget(self)
+            self._file.memory.leave(self)
             self._file.release()
 
     def catalogue(self) -> list[CatalogueEntry]:
@@ -149,6 +151,13 @@ class DuckDbSession(WarehouseSession):
         if not self.fetch(f"select 1 from duckdb_columns() where {self._is(name)} limit 1"):
             return None
         return Relation(self.qualified(name), self._primary_key(name))
+
+    def limit_memory(self, relation: Relation) -> None:
+        views = self.fetch(f"select schema_name, view_name from duckdb_views() where {_HERE}")
+        if any(self.qualified(TableName(*view)) == relation.sql for view in views):
+            self.allow_heavy_queries()
+        elif self._file:
+            self._file.memory.impose(self.fetch)
 
     def describe(self, rows: str) -> list[Column]:
         described = self.fetch(f"describe select * from {rows}")
@@ -261,5 +270,7 @@ class DuckDbSession(WarehouseSession):
 
 def _is_out_of_memory(error: duckdb.Error) -> bool:
     # At a commit it arrives inside a transaction error, with no code of its own.
-    texts = ("could not allocate block", "failed to pin block", "failed to allocate data")
+    texts = ["could not allocate block", "failed to pin block", "failed to allocate data"]
+    # What does not fit cannot be spilled beside a source whose folder is read-only.
+    texts.append("Failed to create directory")
     return isinstance(error, duckdb.OutOfMemoryException) or any(t in str(error) for t in texts)
