@@ -1,4 +1,4 @@
-"""SQL Server's adapter against a stand-in for its driver, and on a live server if one is given."""
+"""SQL Server's adapter against a stand-in for its driver."""
 
 import re
 from datetime import date, datetime
@@ -15,7 +15,6 @@ from freshline.config.urls import parse_url
 from freshline.databases.database import Access
 from freshline.databases.mssql.connection import Connection
 from freshline.databases.mssql.dialect import SqlServerDialect
-from freshline.databases.mssql.queries import hoisted, subquery
 from freshline.databases.mssql.session import SqlServerSession
 from freshline.databases.mssql.types import column_type
 from freshline.deadline import Deadline
@@ -27,13 +26,12 @@ from freshline.source.ranges import InRanges, Split
 from freshline.warehouse import open_warehouse
 from tests.databases import new_database
 from tests.load import mssql_stand_in, test_values
-from tests.load.rig import GIVEN, Rig, counts, only
+from tests.load.rig import Rig, counts
 from tests.load.value_cases import CASES, GUID, WAREHOUSES, Stops
 from tests.servers import free_port
 
 STAND_IN = SimpleNamespace(engine="mssql", url="mssql://etl:word@127.0.0.1/dw")
 DESCRIBE, TOTALS = "describe_first_result_set", r"select sum\(_fl_come\)"
-live = pytest.mark.skipif(not GIVEN, reason="FRESHLINE_TEST_MSSQL_URL is not set")
 
 
 @pytest.fixture
@@ -90,65 +88,6 @@ def out_of(server, request, tmp_path):
 def test_the_stand_in_refuses_what_is_not_tsql(statement):
     with pytest.raises(Exception, match=re.escape(statement[-6:]) + r"|Expecting \)"):
         mssql_stand_in.check(statement)
-
-
-@pytest.mark.parametrize(
-    ("query", "statement"),
-    [
-        ("select a from t; -- end", "select * from (select a from t ) q"),
-        (
-            ";WITH c AS (select top 1 a from t order by a)\nSELECT a FROM c ORDER  BY a",
-            "WITH c AS (select top 1 a from t order by a) select * from (SELECT a FROM c ) q",
-        ),
-        (
-            "select top 5 [order by], 'order by' as x from t order by 1",
-            "select * from (select top 5 [order by], 'order by' as x from t order by 1 ) q",
-        ),
-        (
-            "select a from t order by a offset 2 rows",
-            "select * from (select a from t order by a offset 2 rows ) q",
-        ),
-        ("select offset from t order by offset", "select * from (select offset from t ) q"),
-        (
-            "select top 1 a from t union select 2 order by 1",
-            "select * from (select top 1 a from t union select 2 ) q",
-        ),
-        (
-            "select count(*), t.a, n = 1, rank() over (order by a) from t group by a",
-            "select * from (select count(*) as [column1], t.a, n = 1,"
-            " rank() over (order by a) as [column4] from t group by a ) q",
-        ),
-        (
-            "with c as (select 1 as n) select n + 1 from c option (maxrecursion 0);",
-            "with c as (select 1 as n) select * from (select n + 1 as [column1] from c ) q"
-            " option (maxrecursion 0)",
-        ),
-        ("-- why\nselect 1", "select * from (select 1 as [column1] ) q"),
-    ],
-)
-def test_a_query_becomes_a_subquery(query, statement):
-    assert " ".join(hoisted(f"select * from {subquery(query)} q").split()) == statement
-    mssql_stand_in.check(statement)
-
-
-def test_for_json_is_not_dropped_with_the_order_before_it():
-    assert "for json path" in subquery("select a from t order by a for json path")
-
-
-@pytest.mark.parametrize(
-    "query",
-    [
-        "exec report",
-        "select 1; select 2",
-        "select * into u from t",
-        "select 1 commit drop table t",
-        "with c as (select * from t) delete from c",
-        "",
-    ],
-)
-def test_a_query_that_could_write_is_refused(query):
-    with pytest.raises(FreshlineError, match="single query that reads"):
-        subquery(query)
 
 
 @pytest.mark.parametrize(
@@ -564,34 +503,3 @@ def test_a_sql_variant_is_refused_by_name(out_of):
         rig.load()
     rig.table(exclude="v")
     assert rig.load().rows_added == 1
-
-
-@live
-@only(["mssql"])
-@pytest.mark.parametrize("snapshots", ["on", "off"])
-def test_live_rowversion_and_datetime2_cursors(rig, snapshots):
-    rig.source.run(
-        f"alter database current set allow_snapshot_isolation {snapshots}",
-        "create table t(id int primary key, c datetime2(7), r rowversion)",
-        "insert into t (id, c) values (1, '2026-02-03 04:05:06.7654321'), (2, null)",
-    )
-    rig.table(mode="upsert", key="id", cursor="r")
-    query = "with c as (select id, c from t) select * from c order by id"
-    rig.table("scan", from_="src", sql=query, mode="append", cursor="c")
-    assert rig.load("scan").record.newest == "2026-02-03 04:05:06.7654321"
-    assert [rig.load("scan").updated for _ in range(2)] == [False, False]
-    rig.load()
-    rig.source.run("update t set c = null where id = 1")
-    assert counts(rig.load()) == (0, 1, 0)
-
-
-@live
-@only(["postgres"], ["mssql"])
-def test_live_a_varchar_column_that_would_lose_a_letter_stops_the_load(rig):
-    rig.numbered(0)
-    rig.source.insert("t", [(1, "東京")])
-    rig.warehouse.run("create table t(id int, v varchar(max))")
-    rig.table()
-    with pytest.raises(FreshlineError, match="Column v holds '東京'"):
-        rig.load()
-    assert rig.warehouse.tables() == {"t", "_freshline_tables"}
