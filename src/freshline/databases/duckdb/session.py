@@ -270,7 +270,11 @@ class DuckDbSession(WarehouseSession):
 
 def _is_out_of_memory(error: duckdb.Error) -> bool:
     # At a commit it arrives inside a transaction error, with no code of its own.
-    texts = ["could not allocate block", "failed to pin block", "failed to allocate data"]
-    # What does not fit cannot be spilled beside a source whose folder is read-only.
-    texts.append("Failed to create directory")
+    texts = (
+        "could not allocate block",
+        "failed to pin block",
+        "failed to allocate data",
+        # What does not fit cannot be spilled beside a source whose folder is read-only.
+        "Failed to create directory",
+    )
     return isinstance(error, duckdb.OutOfMemoryException) or any(t in str(error) for t in texts)
