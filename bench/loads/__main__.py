@@ -170,7 +170,10 @@ def shaped(bench, shape, warehouse):
         return [f"insert into shaped {new}", *workloads.scattered_edits("shaped", "n")]
 
     job = Job(source.url, "", ["seen" if shape.view else "shaped"])
-    return nights(bench, job, warehouse, shape.check, change, "nightly full")
+    contest = nights(bench, job, warehouse, shape.check, change, "nightly full")
+    source.run("update shaped set n = n + 1", "vacuum full shaped", "vacuum analyze shaped")
+    contest.round("every row changed", source)
+    return contest
 
 
 def small_tables(bench, count, warehouse):
