@@ -25,6 +25,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 PYTHON = "3.12"
 IS_EMULATED = platform.machine() != "x86_64"
 WINDOWS = {"sys_platform": "win32", "python_full_version": f"{PYTHON}.0"}
+WITHOUT_A_WHEEL = ("pyftpdlib==",)
 
 SILENT = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
@@ -113,10 +114,13 @@ class Wine:
         wanted = [
             f"{p.name}{p.specifier}" for p in pins if not p.marker or p.marker.evaluate(WINDOWS)
         ]
-        pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile"]
+        pip, built = [sys.executable, "-m", "pip"], self.folder / "wheels"
+        sources = [pin for pin in wanted if pin.startswith(WITHOUT_A_WHEEL)]
+        output(*pip, "wheel", "-q", "--no-deps", "--wheel-dir", built, *sources)
+        install = ["install", "-q", "--no-deps", "--no-compile", "--find-links", built]
         wheels = ["--only-binary=:all:", "--platform=win_amd64", f"--python-version={PYTHON}"]
         wheels.append("--ignore-requires-python")
-        output(*pip, *wheels, "--target", target, *wanted, CHECKOUT)
+        output(*pip, *install, *wheels, "--target", target, *wanted, CHECKOUT)
         # Only its metadata is needed, since the checkout itself is run.
         shutil.rmtree(target / "freshline")
 
