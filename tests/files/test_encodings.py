@@ -16,7 +16,7 @@ def table(text):
     [
         *["Müller/Größe", "„Fuß“", "Muñoz/¿Qué?/Nº 5", "JOSÉ/MÜLLER/NESTLÉ®", "Søren/Åsa/Töölö"],
         *["Conceição/Simões", "Forlì/città", "«\u00a0café\u00a0»/créée/cœur/à/où", "naïve"],
-        *["äöüÄÖÜß", "æøå"],
+        *["äöüÄÖÜß", "æøå", "Niccolò", "Benoît", "Peñalver/Carreño/Cortés/Vallés/García"],
         *["12,50 € net", "£12k", "it’s “big” – very…", "20°C/5 µg/3 m³/½/§ 4", "€€€", "Škoda"],
     ],
 )
@@ -36,6 +36,9 @@ def test_a_western_file_needs_no_setting(save, text):
         ("cp1250", "Dvořák/Novák"),
         ("cp1250", "Győr/Tóth"),
         ("cp1250", "Petrović"),
+        ("cp1250", "Gdańsk"),
+        ("cp1250", "Horvat/Mihelič"),
+        ("cp1250", "Mădălina/Tănase/Brăila"),
         ("iso8859-2", "Wałęsa/Dąbrowski"),
         ("cp1253", "Αθήνα"),
         ("cp1254", "Yılmaz/Öztürk"),
@@ -73,6 +76,11 @@ def test_a_line_in_another_encoding_is_named(save, request, blocks, usual, odd):
         request.getfixturevalue(blocks)
     content = ("id,name\n" + "1,Müller\n" * 100).encode(usual) + "2,Müller\n".encode(odd)
     assert "line 102 is " in refusal(save(content))
+
+
+def test_western_accents_at_the_start_do_not_vouch_for_later_ones(save, small_blocks):
+    content = table("Kraków/" + "Nowak/" * 200 + "Wałęsa/Dąbrowski").encode("cp1250")
+    assert "line 204 reads '2;Wa" in refusal(save(content))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
