@@ -1,7 +1,7 @@
 """What may be real is published with a flag, and a day that looks incomplete waits."""
 
 import email.policy
-from datetime import time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
 
@@ -60,6 +60,22 @@ def test_an_absent_branch_is_named_in_the_log_and_not_in_the_mail(rig, without):
     assert "1 usual value of branch had no rows" in flag and flag.endswith("\n  Hilltop")
     shop.run()
     assert "A usual branch has no rows" in last_mail(rig) and "Hilltop" not in last_mail(rig)
+
+
+def test_a_status_that_only_edited_rows_have_is_not_absent(rig):
+    def trade(day):
+        """Orders are new and open, are shipped the next day, and are paid the day after."""
+        at = date(2026, 3, 1) + timedelta(day)
+        edit = "update t set status = '{}', updated = '{}' where status = '{}'"
+        rig.source.run(edit.format("paid", at, "shipped"), edit.format("shipped", at, "open"))
+        rig.source.insert("t", [[60 * day + n, "open", at] for n in range(60)])
+        return datetime.combine(at + timedelta(1), time(6), UTC)
+
+    rig.source.run("create table t(id int primary key, status text, updated date)")
+    rig.table(mode="upsert", key="id", cursor="updated")
+    rig.run(now=max(map(trade, range(40))))
+    for day in range(40, 43):
+        assert is_quiet(rig.run(now=trade(day)))
 
 
 def test_a_past_week_that_is_gone_but_not_the_oldest_days(rig):

@@ -7,9 +7,10 @@ from freshline.columns import MOMENTS, Column, Kind
 from freshline.errors import FreshlineError, Waiting
 from freshline.load.goal import Goal
 from freshline.load.monitors import edits, learning, sizes
+from freshline.load.monitors.absences import absences
 from freshline.load.monitors.arrivals import SMALL_TABLE, Arrivals, NewRows, judge_days_after
 from freshline.load.monitors.days import Days, is_rolling
-from freshline.load.monitors.figures import code_of, is_measure
+from freshline.load.monitors.figures import is_measure
 from freshline.load.monitors.observations import Observation
 from freshline.load.monitors.profile import FEWEST_ROWS, FULL_BATCH, Profile, date_of, day_of
 from freshline.load.monitors.sampling import Sample, Sampler
@@ -18,7 +19,6 @@ from freshline.load.request import FLAG, Finding
 from freshline.source.selection import find_column
 from freshline.warehouse.contract import Delta, Staged, Target, matching
 from freshline.warehouse.records import TableRecord
-from freshline.wording import count, listing
 
 _MOST_COLUMNS = 200
 _HEAD_ROWS = 1_000
@@ -335,7 +335,7 @@ class Watch:
             yield from () if profile.is_moving else days.gone(had)
         elif days.comes_in_parts and profile.rows_on(self._today) > had.get(self._today, 0):
             yield from days.load_size()
-            yield from (self._absent(self._today, *each) for each in days.absent(self._today))
+            yield from absences(days, self._today, profile, self._sampler(), None)
             return
         if (last := days.latest_whole(self._today)) is None or self.goal.is_range:
             return
@@ -347,19 +347,7 @@ class Watch:
         for day in days.since(min(last, last if newest is None else newest + 1), last):
             yield from (found := list(days.size(day)))
             if day == last and not (found and profile.rows_on(day) < 100):
-                yield from (self._absent(day, *lacking) for lacking in days.absent(day))
-
-    def _absent(self, day: int, name: str, codes: list[str]) -> Observation:
-        sampler, time, rows = self._sampler(), self._time(), self.target.current_rows()
-        if time:
-            first = day - int(max(8, 2 * self.profile.gap))
-            rows += f" and {sampler.within(time, self.profile.offset, first, day)}"
-        column = next(column for column in sampler.columns if column.name == name)
-        values = [str(v) for v in sampler.distinct(column, rows, 1_000) if code_of(v) in codes]
-        when = f"on {date_of(day)}" if time else "among the new rows"
-        message = f"{count(len(codes), 'usual value')} of {name} had no rows {when}."
-        message += f"\n  {listing(sorted(values)[:10])}" * bool(values)
-        return Observation(f"absent {name} {day}", message, f"A usual {name} has no rows {when}.")
+                yield from absences(days, day, profile, self._sampler(), self._time())
 
     def _judge_size(self, staged: Staged, record: TableRecord) -> Iterator[Observation]:
         table, changes = self.goal.table, staged.changes
