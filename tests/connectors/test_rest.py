@@ -77,6 +77,10 @@ def by_number(first):
     return lambda query: ROWS[max(0, int(query["p"]) - first) * 3 :][:3]
 
 
+def numbered(first, **beside):
+    return lambda query: {"value": by_number(first)(query), **beside}
+
+
 def link(to):
     return to and f"/t?at={to}"
 
@@ -102,6 +106,17 @@ PAGINGS = {
     "total": (paged(lambda rows, to: {"data": rows, "total": 7}), {"rows": "data", "offset": "at"}),
     "done": (paged(lambda rows, to: {"value": rows, "done": True}), {"offset": "at"}),
     "page": (by_number(1), {"page": "p"}),
+    "odd header": (
+        paged(lambda rows, to: (rows, {"Link": to and f'<{link(to)}&a;b>; title="a=b"; REL=next'})),
+        {},
+    ),
+    "no count of pages": (numbered(1, total_pages=None, pages={"size": 3}), {"page": "p"}),
+    "last page from 0": (numbered(0, last_page=2), {"page": "p", "params": {"p": 0}}),
+    "last page again": (lambda q: numbered(1, pages=3)({"p": min(3, int(q["p"]))}), {"page": "p"}),
+    "404 past the end": (
+        lambda query: Reply(404) if query["p"] == "4" else numbered(1, count=7)(query),
+        {"page": "p"},
+    ),
     "page 0": (by_number(0), {"page": "p", "params": {"p": 0}}),
 }
 
@@ -130,7 +145,16 @@ def first(**beside):
         (first(done=False), {}, "it says so"),
         (first(nextPageToken="x"), {}, "it has nextPageToken"),
         (first(links=[{"rel": "next", "href": "x"}]), {}, "it has links"),
-        ((first(), {"X-Next-Page": "2"}), {}, "it has x-next-page"),
+        ((first(), {"X-Next-Page": "2"}), {}, "it has X-Next-Page"),
+        (first(has_more="true"), {}, "it says so"),
+        (first(hasNextPage=1), {}, "it says so"),
+        ((first(), {"X-Has-More": "true"}), {}, "it says so"),
+        (first(exceededTransferLimit=True), {}, "it says so"),
+        (first(NextMarker="x"), {}, "it has NextMarker"),
+        ((first(), {"X-WP-TotalPages": "3"}), {}, "it counts 3 pages"),
+        (first(next=None, total_pages=3), {"next": "next"}, "it counts 3 pages"),
+        (lambda q: {"data": ROWS * (q["p"] == "1"), "pages": 3}, {"page": "p"}, "counts 3 pages"),
+        (paged(lambda rows, to: {"data": rows, "total": 6}), {"offset": "at"}, "its total is 6"),
         (first(meta={"total_pages": 3}), {}, "it counts 3 pages"),
         (first(), {"params": {"per_page": 3}}, "as full as a page can be"),
         (first(count=7), {}, "gave 3 rows, but its count is 7"),
@@ -230,10 +254,10 @@ def test_a_posted_body_takes_the_cursor(run, api, trial):
 def test_credentials_follow_no_link_to_another_host(run, api, trial, redirects):
     with FakeServer() as other:
         other.route("GET", "/more", lambda request: Reply(200, {"data": ROWS[3:]}))
-        away = f"{other.url}/more"
+        away = f"{other.url}/more?api_key=hunter22"
         api.route("GET", "/moved", lambda request: Reply(302, headers={"Location": away}))
         run(
-            first(next="/moved" if redirects else away),
+            (first(next="/moved" if redirects else away), {"Set-Cookie": "session=1"}),
             rows="data",
             next="next",
             auth={"user": "ann", "password": "swordfish"},
@@ -246,7 +270,8 @@ def test_credentials_follow_no_link_to_another_host(run, api, trial, redirects):
         sent = request.headers["Authorization"], request.headers["X-Tenant"], request.query
         assert sent == (basic, "tenant-9", {"api_key": "hunter22"})
     (request,) = other.requests
-    assert not (request.query or request.headers["Authorization"] or request.headers["X-Tenant"])
+    assert not request.query
+    assert not any(request.headers[name] for name in ("Authorization", "X-Tenant", "Cookie"))
 
 
 def test_an_oauth2_token_is_renewed_when_it_is_refused(run, api, trial):

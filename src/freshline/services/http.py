@@ -56,7 +56,7 @@ class Throttle:
 def retry_after(headers: Mapping[str, str]) -> float | None:
     """The seconds to wait that a Retry-After header gives, as a number or as a date."""
     value = headers.get("Retry-After", "").strip()
-    if value.isdecimal():
+    if value.replace(".", "", 1).isdecimal():
         return float(value)
     date = parsedate_tz(value)
     return max(0.0, mktime_tz(date) - time.time()) if date else None

@@ -84,9 +84,14 @@ class Client(Http):
         if (url.host, url.port, home.scheme) == (home.host, home.port, "https"):
             # Behind a proxy, a service may not know that it is reached by https.
             url = url.copy_with(scheme="https")
-        for name, value in home.params.items() if self._is_home(url) else ():
-            if is_secret_parameter(name) and name not in url.params:
+        for name, value in home.params.items():
+            if not is_secret_parameter(name):
+                continue
+            if self._is_home(url) and name not in url.params:
                 url = _with_parameters(url, {name: value})
+            elif not self._is_home(url) and url.params.get(name) == value:
+                # Many services copy the request's query into their links.
+                url = url.copy_remove_param(name)
         return url
 
     def fetch(self, request: Request, *, is_patient: bool) -> httpx.Response:
@@ -129,6 +134,9 @@ class Client(Http):
             if self._tokens:
                 token = self._tokens.token(self._deadline, rejected=rejected)
                 headers["Authorization"] = f"Bearer {token}"
+        else:
+            # A session's cookie would go to every port of its host, and perhaps to its neighbours.
+            headers["Cookie"] = ""
         # A file that is overwritten is also flushed to the disk, on some file systems.
         self.file.unlink(missing_ok=True)
         method = "GET" if options.get("json") is None else "POST"

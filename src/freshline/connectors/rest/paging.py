@@ -55,7 +55,10 @@ class Pager:
     def _page_rows(self, first: Request) -> Iterator[list[Any]]:
         request: Request | None = first
         page = self._settings.page
-        before = self._page_zero(first) if page and self._client.first.value(page) is None else None
+        before = None
+        if page and self._client.first.value(page) is None:
+            # Most services refuse page 0, or give page 1.
+            before = self._probe(first.with_value(page, 0))
         while request:
             self._refuse_loop(hash((request.url, repr(request.body))))
             reply, rows = self._reply(request, is_patient=self._pages > 0), 0
@@ -81,10 +84,10 @@ class Pager:
         label = f"Page {self._pages + 1:,} from {response.url.host}"
         return Reply(response, self._client.file, self._settings.rows, label)
 
-    def _page_zero(self, first: Request) -> int | None:
-        """The fingerprint of page 0, if it has rows. Most services refuse it, or give page 1."""
+    def _probe(self, request: Request) -> int | None:
+        """The fingerprint of a page that should not exist, if it has rows."""
         with contextlib.suppress(FreshlineError):
-            reply = self._reply(first.with_value(self._settings.page or "", 0), is_patient=True)
+            reply = self._reply(request, is_patient=True)
             if any(reply.batches()):
                 return reply.fingerprint
         return None
@@ -125,18 +128,7 @@ class Pager:
         if settings.next == NONE:
             return None
         if name := settings.offset or settings.page:
-            # Not a short page, since a service may give fewer rows than it was asked for.
-            is_last_page = settings.page and reply.pages is not None and self._pages >= reply.pages
-            is_counted = self._rows in self._totals and self._is_total_sure(rows)
-            if (
-                not rows
-                or reply.has_more is False
-                or (not reply.has_more and (is_counted or is_last_page))
-            ):
-                return None
-            if (number := whole_number(request.value(name))) is None:
-                raise FreshlineError(f"The parameter {name} must begin as a whole number.")
-            return request.with_value(name, number + (rows if settings.offset else 1))
+            return self._next_by_number(request, name, reply, rows)
         pointer = at_path(reply.document, settings.next) if settings.next else None
         if pointer in (None, "", False):
             link = None if settings.next_param else reply.own_link
@@ -153,40 +145,63 @@ class Pager:
         number = whole_number(pointer) if type(pointer) is Number else None
         return request.with_value(settings.next_param, str(pointer) if number is None else number)
 
-    def _is_total_sure(self, rows: int) -> bool:
-        """A total that only equals one page's rows may be a count of that page."""
-        return bool(self._settings.total) or self._rows > rows
+    def _next_by_number(
+        self, request: Request, name: str, reply: Reply, rows: int
+    ) -> Request | None:
+        """A short page is no end, since a service may give fewer rows than it was asked for."""
+        settings = self._settings
+        is_over_total = self._rows > max(self._totals, default=self._rows)
+        if not rows or reply.has_more is False or is_over_total:
+            return None
+        if (number := whole_number(request.value(name))) is None:
+            raise FreshlineError(f"The parameter {name} must begin as a whole number.")
+        following = request.with_value(name, number + (rows if settings.offset else 1))
+        # A total that only equals one page's rows may be a count of that page.
+        is_counted = self._rows in self._totals and (settings.total or self._rows > rows)
+        is_last_page = settings.page and self._pages == reply.pages
+        if (is_counted or is_last_page) and not reply.has_more:
+            # Counts can be capped or stale. Past the true end, a service may refuse, or repeat.
+            beyond = self._probe(following)
+            if beyond is None or beyond in self._seen:
+                return None
+        return following
+
+    @property
+    def _is_paged(self) -> bool:
+        settings = self._settings
+        return bool(settings.offset or settings.page or settings.next) or self._pages > 1
+
+    def _sign_of_more(self, reply: Reply, rows: int) -> str:
+        """What in the last reply shows that it is not the last, if anything does."""
+        settings, pages = self._settings, reply.pages or 0
+        if reply.has_more is not None:
+            return "it says so" if reply.has_more else ""
+        # Numbered pages often link to the next whether or not there is one.
+        if not (settings.offset or settings.page):
+            if reply.own_link:
+                return "it links to one"
+            if (path := reply.pointer) and (self._pages == 1 or "next" in path.lower()):
+                return f"it has {path}"
+        if pages > self._pages and not (self._is_paged and settings.total == NONE):
+            return f"it counts {pages:,} pages"
+        if not (self._is_paged or self._totals) and reply.is_full(rows):
+            return "it is as full as a page can be"
+        return ""
 
     def _refuse_early_end(self, reply: Reply, rows: int) -> None:
-        settings, so_far = self._settings, f"after {count(self._rows)}"
-        if settings.next == NONE:
+        if self._settings.next == NONE:
             return
-        is_numbered = bool(settings.offset or settings.page)
-        is_paged = is_numbered or bool(settings.next) or self._pages > 1
-        sign = ""
-        if reply.has_more:
-            sign = "it says so"
-        elif reply.has_more is None and not is_numbered:
-            if reply.own_link:
-                sign = "it links to one"
-            elif (path := reply.pointer) and not (self._pages > 1 and "next" not in path.lower()):
-                sign = f"it has {path}"
-            elif not is_paged and (reply.pages or 0) > 1:
-                sign = f"it counts {reply.pages:,} pages"
-            elif not (is_paged or self._totals) and reply.is_full(rows):
-                sign = "it is as full as a page can be"
-        if sign:
+        advice = "Check the paging under `rest`." if self._is_paged else _PAGING
+        if sign := self._sign_of_more(reply, rows):
+            way_out = f" If one page is all that you want, set next: {NONE}" * (not self._is_paged)
             raise FreshlineError(
-                f"{reply.label} shows signs of more pages {so_far}: {sign}.",
-                remedy="Correct the paging under `rest`."
-                if is_paged
-                else f"{_PAGING} If one page is all that you want, set next: {NONE}",
+                f"{reply.label} shows signs of more pages after {count(self._rows)}: {sign}.",
+                remedy=advice + way_out,
             )
         for total, path in self._totals.items():
             if total != self._rows:
                 # Rows that come or go meanwhile shift the pages, so that others may be missed.
                 fault = RetryableError if len(self._totals) > 1 else FreshlineError
-                advice = "Check the paging under `rest`." if is_paged else _PAGING
                 raise fault(
                     f"{self._host} gave {count(self._rows)}, but its {path} is {total:,}.",
                     remedy=f"{advice} If that is no count of all rows, set total: {NONE}",

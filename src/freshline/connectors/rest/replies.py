@@ -22,15 +22,23 @@ _ODATA_MOMENT = re.compile(r"/Date\((-?\d{1,15})([-+]0+)?\)/")
 # Names that services give to these things, in small letters and without punctuation.
 _MORE = re.compile(r"(has|is)?(more|next)(page|results|records|items|rows|data)?(available)?")
 _LAST = re.compile(r"(is)?last(page)?|endofstream")
+_CUT = re.compile(r"(is)?(truncated|partial|incomplete)(results?)?|exceededtransferlimit")
 _NEXT = re.compile(
-    r"(odata)?next(page|records|results)?(url|uri|link|href|token|cursor|offset|key|id|number)?"
-    r"|(continuation|page|paging)token|continuation|(end|after)?cursor|after|scrollid|bookmark"
+    r"(odata)?next(page|records?|results?|batch|start|max|after|continuation|url|uri|link|href"
+    r"|path|token|cursor|mark|marker|offset|index|key|id|number)*"
+    r"|(continuation|page|paging|resumption)token|continuation|(end|after)?cursor|after"
+    r"|scrollid|bookmark|marker|lastevaluatedkey"
 )
 _TOTAL = re.compile(
-    r"total(count|rows|results|records|size|elements|items|entries)?|(odata|record)?count"
+    r"total(count|rows|results?|records?|size|elements|items?|entries|hits)?(count)?"
+    r"|(odata|record)?count|numfound|nbhits|numbermatched"
 )
-_PAGES = re.compile(r"(total|last|num|numberof)pages?|pages|pagecount")
+_PAGES = re.compile(r"(total|last|num|numberof|nb)pages?|pages|pagecount")
 _LIMIT = re.compile(r"limit|perpage|pagesize|maxresults|size")
+_HEADER_PREFIX = re.compile(r"^(x-)?(ms-|wp-|pagination-)?", re.I)
+_SPELLED_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+# httpx misreads a link that has a semicolon, or a title with an equals sign.
+_NEXT_LINK = re.compile(r"""<([^>]*)>[^<]*?;\s*rel\s*=\s*["']?(?:\w+ +)*next(?![\w-])""", re.I)
 
 
 def _plain(name: str) -> str:
@@ -87,19 +95,19 @@ class Reply:
     def own_link(self) -> str | None:
         """The link to the next page, where a standard says where that is."""
         links = (at_path(self.document, path) for path in _ODATA_LINKS)
-        in_header = (
-            v for rel, v in self._response.links.items() if "next" in str(rel).lower().split()
-        )
-        return next(filter(None, links), None) or next(in_header, {}).get("url")
+        in_header = _NEXT_LINK.search(self._response.headers.get("Link", ""))
+        return next(filter(None, links), None) or (in_header[1] if in_header else None)
 
     @property
     def has_more(self) -> bool | None:
         """What the reply says in so many words, if it does."""
-        flags = [(_plain(name), value) for _, name, value in self._facts if type(value) is bool]
+        values = ((_plain(name), value) for _, name, value in self._facts)
+        flags = [(name, flag) for name, value in values if (flag := _flag(name, value)) is not None]
         said = [value for name, value in flags if _MORE.fullmatch(name)]
         said += [not value for name, value in flags if _LAST.fullmatch(name)]
         # That a request is done need not mean that the rows are.
         said += [True for name, value in flags if name in ("done", "complete") and not value]
+        said += [True for name, value in flags if _CUT.fullmatch(name) and value]
         return any(said) if said else None
 
     @property
@@ -107,28 +115,25 @@ class Reply:
         """The path of something that looks like the way to a next page."""
         for path, name, value in self._facts:
             is_token = name == "offset" and type(value) is str and whole_number(value) is None
-            is_given = value not in (None, "", "0", False, {}, [])
+            is_given = value not in (None, "", "0", "null", False, {}, [])
             if is_given and (is_token or _NEXT.fullmatch(_plain(name))):
                 return path
             if isinstance(value, list) and any(at_path(link, "rel") == "next" for link in value):
                 return path
-        headers = self._response.headers
-        named = (name for name in headers if _NEXT.fullmatch(_plain(re.sub("^x-(ms-)?", "", name))))
-        return next((name for name in named if headers[name] not in ("", "null")), None)
+        return None
 
     def total(self, rows: int) -> tuple[str, int] | None:
         """The name and value of what looks like the number of all rows. This page has `rows`."""
-        headers = self._response.headers
-        found = self._numbers(_TOTAL)
-        found += [(name, whole_number(headers.get(name))) for name in ("X-Total-Count", "X-Total")]
-        found += [("Content-Range", whole_number(headers.get("Content-Range", "").split("/")[-1]))]
+        of_range = whole_number(self._response.headers.get("Content-Range", "").split("/")[-1])
+        found = [*self._numbers(_TOTAL), ("Content-Range", of_range)]
         # A bare `count` is as often that of the page.
         known = [(p, n) for p, n in found if n is not None and (n != rows or not _is_count(p))]
         return max(known, key=lambda pair: pair[1], default=None)
 
     @property
     def pages(self) -> int | None:
-        return max((number or 0 for _, number in self._numbers(_PAGES)), default=None)
+        """What looks like the number of all pages."""
+        return max((n for _, n in self._numbers(_PAGES) if n is not None), default=None)
 
     def is_full(self, rows: int) -> bool:
         """Whether it has just as many rows as a page may."""
@@ -141,7 +146,7 @@ class Reply:
 
     @functools.cached_property
     def _facts(self) -> list[tuple[str, str, Any]]:
-        """The path, name and value of all that stands beside the rows."""
+        """The path, name and value of all that stands beside the rows, and of the headers."""
 
         def members(value: Any, prefix: str, depth: int) -> Iterator[tuple[str, str, Any]]:
             for name, member in value.items() if isinstance(value, dict) and depth < 5 else ():
@@ -149,7 +154,12 @@ class Reply:
                     yield prefix + name, name, member
                     yield from members(member, f"{prefix}{name}.", depth + 1)
 
-        return [] if self._rows == WHOLE else list(members(self.document, "", 0))
+        raw = self._response.headers.raw
+        headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in raw]
+        return [
+            *(() if self._rows == WHOLE else members(self.document, "", 0)),
+            *((name, _HEADER_PREFIX.sub("", name), value) for name, value in headers),
+        ]
 
     @property
     def _is_odata(self) -> bool:
@@ -185,6 +195,13 @@ class Reply:
     def _pieces(self) -> Iterator[bytes]:
         with self._file.open("rb") as file:
             yield from iter(lambda: file.read(1 << 20), b"")
+
+
+def _flag(name: str, value: Any) -> bool | None:
+    """A `next` or `last` of 1 may be a page's number. A `has_next` of 1 is not."""
+    if isinstance(value, str) and name.startswith(("has", "is", "more")):
+        return _SPELLED_FLAGS.get(value.lower())
+    return value if type(value) is bool else None
 
 
 def _is_count(path: str) -> bool:
