@@ -19,7 +19,7 @@ _SHORT = 6
 # A longer secret is never taken for a name: some services use a token as the user name too.
 _LONG = 24
 _SECRET_NAME = re.compile(
-    r"PASS|.PWD|SECRET|TOKEN|CREDENTIAL|HOOK|AUTHORIZATION|COOKIE|KEY$|(^|_)(PW|PAT)$", re.I
+    r"PASS|.PWD|SECRET|TOKEN|CREDENTIAL|HOOK|AUTHORIZATION|COOKIE|(KEY|AUTH)$|(^|_)(PW|PAT)$", re.I
 )
 _PASSWORD_WITHIN = re.compile(r"://[^:/\s]*:([^/\s]+)@|\b(?:password|pwd)=([^;&\s]+)", re.I)
 _BEFORE_A_PASSWORD = (
@@ -51,7 +51,7 @@ def is_secret_parameter(name: str) -> bool:
     """The same for a call's parameter, where a `project_key` says which rows are meant."""
     if name.lower().endswith("key"):
         return bool(re.fullmatch(r"(.*(api|app|access|auth|secret|private).?)?key", name, re.I))
-    return is_secret_name(name) or name.lower() in ("auth", "sig", "signature")
+    return is_secret_name(name) or name.lower() in ("sig", "signature")
 
 
 def remember_parameters(parameters: Mapping[str, object]) -> None:

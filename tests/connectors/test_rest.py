@@ -165,6 +165,7 @@ def first(**beside):
         (first(), {"offset": "skip"}, "loop"),
         (lambda query: {"data": by_number(0)(query)}, {"page": "p"}, "begin at 0"),
         (first(errors=[{"message": "timed out"}]), {}, "timed out"),
+        (first(status="error", message="over quota"), {}, "over quota"),
         (first(next="mailto:a"), {"next": "next"}, "no web address"),
         (b'{"data": [{"id": 1}, {"id"', {}, "ends too soon"),
         ((b"<html>", {"Content-Type": "text/html"}), {}, "a web page"),
@@ -211,6 +212,14 @@ def test_odata_s_own_fields_are_no_columns(run, trial):
     row = {"__metadata": {}, "id": 1, "at": "/Date(86400001)/", "Lines": {"__deferred": {}}}
     run({"d": {"results": [row]}})
     assert trial.rows() == [{"id": 1, "at": datetime(1970, 1, 2, 0, 0, 0, 1000)}]
+
+
+def test_only_odata_loses_the_fields_that_begin_with_an_at_sign(run, trial):
+    run({"@context": "x", "value": [{"@etag": "W/1", "id": 1}]})
+    assert trial.rows() == [{"id": 1}]
+    run({"value": [{"id": 1, "@type": "Book"}]})
+    assert trial.rows() == [{"id": 1, "@type": "Book"}]
+    assert "not an object" in run({"value": [{"@odata.etag": "W/1"}, 5]}, "failed").message
 
 
 @pytest.mark.parametrize(
@@ -294,9 +303,10 @@ def test_an_oauth2_token_is_renewed_when_it_is_refused(run, api, trial):
 
 
 def test_a_refusal_shows_no_secret(run):
-    refusal = Reply(401, {"error": "Bearer swordfish and hunter22 are wrong"})
-    step = run(refusal, "failed", auth={"token": "swordfish"}, params={"key": "hunter22"})
-    assert "Bearer *** and *** are wrong (HTTP 401)" in step.message
+    refusal = Reply(401, {"error": "Bearer swordfish, hunter22 and open-sesame are wrong"})
+    given = {"params": {"key": "hunter22"}, "headers": {"X-Auth": "open-sesame"}}
+    step = run(refusal, "failed", auth={"token": "swordfish"}, **given)
+    assert "Bearer ***, *** and *** are wrong (HTTP 401)" in step.message
 
 
 @pytest.mark.parametrize(

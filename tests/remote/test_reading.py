@@ -11,6 +11,7 @@ import pytest
 
 from freshline.connectors.remote_files import RemoteFileSource
 from freshline.errors import ConfigError, FreshlineError, RetryableError, Waiting
+from freshline.services.http import Unanswered
 from freshline.source.files import writers
 from tests.load.rig import counts
 from tests.remote.servers import PASSWORD
@@ -278,6 +279,36 @@ def test_a_download_that_is_cut_short(dw, web):
     web.route("GET", "/a.csv", lambda _: Reply(200, b"id\n1\n"))
     dw.table(file=f"{web.url}/a.csv")
     assert "5 bytes arrived, and not 7" in failure(dw, RetryableError)
+
+
+def test_a_download_of_no_stated_length_that_is_cut_short(dw, web):
+    web.route("HEAD", "/a.csv", lambda _: Reply(200, b"id\n1\n2\n"))
+    web.route("GET", "/a.csv", lambda _: Reply(200, b"id\n1\n", {"Connection": "close"}))
+    dw.table(file=f"{web.url}/a.csv")
+    assert "cut short after 5 bytes" in failure(dw, RetryableError)
+
+
+def test_gzip_as_an_encoding_is_read_to_its_end(dw, web):
+    bodies = [gzip.compress(b"id\n1\n") + gzip.compress(b"2\n")]
+    web.route("GET", "/a.csv", lambda _: Reply(200, bodies[-1], {"Content-Encoding": "gzip"}))
+    dw.table(file=f"{web.url}/a.csv")
+    dw.load()
+    bodies.append(gzip.compress(b"id\n1\n2\n3\n")[:-8])
+    assert "broke off its answer" in failure(dw, Unanswered)
+    assert dw.ids() == [1, 2]
+
+
+@pytest.mark.parametrize("tagged", [{}, {"ETag": '"1"'}])
+def test_a_file_that_grows_on_a_web_server_waits(dw, web, monkeypatch, tagged):
+    def answer(request):
+        headers = {"Last-Modified": "Sun, 01 Mar 2026 10:00:00 GMT", **tagged}
+        return Reply(200, b"id\n" + b"1\n" * len(web.requests), headers)
+
+    monkeypatch.setattr("freshline.deadline.Deadline.sleep", lambda *_: None)
+    monkeypatch.setattr("freshline.services.storage.web._age", lambda response: 0)
+    web.route("HEAD", "/a.csv", answer)
+    dw.table(file=f"{web.url}/a.csv")
+    assert "keeps changing" in failure(dw, Waiting)
 
 
 def test_a_login_follows_no_redirect_to_another_server(dw, web):

@@ -130,7 +130,9 @@ class _Handler(BaseHTTPRequestHandler):
             content = json.dumps(content).encode()
             headers = {"Content-Type": "application/json", **headers}
         self.send_response(reply.status)
-        for name, value in {**headers, "Content-Length": len(content)}.items():
+        # With `Connection: close`, nothing but the end of the connection ends the body.
+        length = {} if headers.get("Connection") == "close" else {"Content-Length": len(content)}
+        for name, value in {**headers, **length}.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(b"" if self.command == "HEAD" else content)

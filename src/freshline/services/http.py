@@ -1,14 +1,18 @@
 """HTTP requests to outside services, with their faults sorted into retryable and final."""
 
+import gzip
 import logging
 import re
+import shutil
 import ssl
+import tempfile
 import time
+import zlib
 from collections.abc import Mapping
 from contextvars import ContextVar
 from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import httpx
 
@@ -158,8 +162,7 @@ class Http:
         except httpx.TimeoutException:
             raise Unanswered(f"{where} did not answer within `request_timeout`.") from None
         except httpx.RequestError as error:
-            cause = type(error).__name__
-            raise Unanswered(f"The connection to {where} broke ({cause}).") from None
+            raise Unanswered(f"{where} broke off its answer ({type(error).__name__}).") from None
 
     def _read(self, response: httpx.Response) -> httpx.Response:
         content = bytearray()
@@ -178,8 +181,22 @@ class Http:
 def _saved(response: httpx.Response, path: Path | None) -> httpx.Response:
     if path:
         with path.open("wb") as file:
-            file.writelines(response.iter_bytes())
+            if response.headers.get("Content-Encoding", "").lower() == "gzip":
+                _unpack(response, file)
+            else:
+                file.writelines(response.iter_bytes())
     return response
+
+
+def _unpack(response: httpx.Response, file: IO[bytes]) -> None:
+    """httpx takes gzip that is cut short for whole, and drops all after its first member."""
+    with tempfile.TemporaryFile() as packed:
+        packed.writelines(response.iter_raw())
+        packed.seek(0)
+        try:
+            shutil.copyfileobj(gzip.GzipFile(fileobj=packed, mode="rb"), file)
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise httpx.DecodingError(str(error)) from None
 
 
 def connection_fault(where: str, error: BaseException) -> FreshlineError:

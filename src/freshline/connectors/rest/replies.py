@@ -17,7 +17,7 @@ from freshline.source.files.json_text import WHOLE, Number, spelled
 _WHOLE_BYTES = 4 << 20
 _ODATA_ROWS = ("value", "d.results", "d")
 _ODATA_LINKS = ("@odata.nextLink", "@nextLink", "odata.nextLink", "d.__next")
-_ODATA_NOTE = re.compile(r"@|odata\.|__metadata$|.*@odata\.")
+_ODATA_NOTE = re.compile(r"odata\.|__metadata$|.*@odata\.")
 _ODATA_MOMENT = re.compile(r"/Date\((-?\d{1,15})([-+]0+)?\)/")
 # Names that services give to these things, in small letters and without punctuation.
 _MORE = re.compile(r"(has|is)?(more|next)(page|results|records|items|rows|data)?(available)?")
@@ -83,7 +83,11 @@ class Reply:
         batches: Iterable[list[Any]] = [self._list()]
         if not self._is_whole:
             batches = json_text.records(self._pieces(), self.label, self._rows)
-        return map(_without_odata, batches) if self._is_odata else iter(batches)
+        if self._rows not in _ODATA_ROWS:
+            return iter(batches)
+        # Version 4.01 may write @etag for @odata.etag. Elsewhere, such a name is a column's.
+        is_brief = any(name.startswith("@") for name in self.document)
+        return (_without_odata(rows, is_brief=is_brief) for rows in batches)
 
     @property
     def fingerprint(self) -> int:
@@ -161,10 +165,6 @@ class Reply:
             *((name, _HEADER_PREFIX.sub("", name), value) for name, value in headers),
         ]
 
-    @property
-    def _is_odata(self) -> bool:
-        return self._rows in _ODATA_ROWS
-
     def _list(self) -> list[Any]:
         is_row = self._rows == WHOLE and not isinstance(self.document, list)
         return [self.document] if is_row else list(at_path(self.document, self._rows.strip(".")))
@@ -185,7 +185,8 @@ class Reply:
         top = self.document if isinstance(self.document, dict) else {}
         said = top.get("errors") or top.get("error")
         said = None if type(said) is Number and said == "0" else said
-        if said or top.get("ok") is False or top.get("success") is False:
+        has_failed = str(top.get("status")).lower() in ("error", "fail", "failed", "failure")
+        if said or has_failed or top.get("ok") is False or top.get("success") is False:
             text = redact(spelled(said or top.get("message") or "no success"))
             raise FreshlineError(f"{self.label} reports an error: {text[:300]}")
 
@@ -208,11 +209,12 @@ def _is_count(path: str) -> bool:
     return _plain(path.rpartition(".")[2]) in ("count", "recordcount") and "odata" not in path
 
 
-def _without_odata(rows: list[Any]) -> list[Any]:
+def _without_odata(rows: list[Any], *, is_brief: bool) -> list[Any]:
     """Without the protocol's own fields, and with version 2's times as ISO text."""
-    names = {name for row in rows if type(row) is dict for name in row}
-    notes = list(filter(_ODATA_NOTE.match, names))
-    for row in rows if notes else ():
+    records = [row for row in rows if type(row) is dict]
+    names = {name for row in records for name in row}
+    notes = [n for n in names if _ODATA_NOTE.match(n) or (is_brief and n.startswith("@"))]
+    for row in records if notes else ():
         is_version_2 = "__metadata" in row
         for name in notes:
             row.pop(name, None)

@@ -11,11 +11,12 @@ from urllib.parse import quote, unquote, urljoin
 
 import httpx
 
-from freshline.errors import FreshlineError, RetryableError
+from freshline.errors import FreshlineError, RetryableError, Waiting
 from freshline.services.http import Http, error_text
 from freshline.services.storage.contract import Entry, Store, joined
 
 _ABSENT = (404, 410)
+_FRAMING = ("Content-Length", "Transfer-Encoding", "Content-Encoding")
 _MOST_REDIRECTS = 10
 # Last-Modified counts whole seconds, so it vouches only for a file that is older than that.
 _SETTLED_SECONDS = 2
@@ -25,6 +26,11 @@ _PAGE = re.compile(rb"\s*<(!doctype html|html)", re.I)
 
 class WebStore(Store):
     wildcards = "*"
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._announced: dict[str, int | None] = {}
+        """By path, the length that the server last gave for a file."""
 
     @functools.cached_property
     def _http(self) -> Http:
@@ -41,19 +47,21 @@ class WebStore(Store):
 
     def entry(self, path: str) -> Entry | None:
         response = self._headers_of(path)
-        is_dated = response.is_success and "ETag" not in response.headers
-        if is_dated and 0 <= _age(response) < _SETTLED_SECONDS:
+        if response.is_success and 0 <= _age(response) < _SETTLED_SECONDS:
             self.deadline.sleep(_SETTLED_SECONDS)
-            response = self._headers_of(path)
+            earlier, response = response, self._headers_of(path)
+            if _length(response) != _length(earlier) and 0 <= _age(response) < _SETTLED_SECONDS:
+                raise Waiting(
+                    f"{self.url.at(path)} keeps changing, so it may be incomplete.",
+                    remedy="It is loaded by the first run after it has been written.",
+                )
         if response.status_code in _ABSENT:
             return None
         headers, modified = response.headers, _time(response, "Last-Modified")
         if response.status_code == 304:
             return Entry(path, tag=self.known_tags[path])
         self._require_success(response, path)
-        is_plain = "Content-Encoding" not in headers and headers.get("Content-Length", "").isdigit()
-        # Some servers answer HEAD with a length of 0.
-        size = (int(headers["Content-Length"]) or None) if is_plain else None
+        size = self._announced[path] = _length(response)
         dated = (
             f"{headers.get('Last-Modified')};{size}" if _age(response) >= _SETTLED_SECONDS else ""
         )
@@ -90,6 +98,10 @@ class WebStore(Store):
     def download(self, path: str, to: Path) -> None:
         response = self._request("GET", self._address(path), into=to)
         self._require_success(response, path)
+        # Without these, a broken connection looks like the end of the file.
+        is_framed = any(name in response.headers for name in _FRAMING)
+        if not is_framed and (arrived := to.stat().st_size) < (self._announced.get(path) or 0):
+            raise RetryableError(f"{self.url.at(path)} was cut short after {arrived:,} bytes.")
         with to.open("rb") as copy:
             if _PAGE.match(copy.read(1024)):
                 raise FreshlineError(
@@ -135,6 +147,13 @@ class WebStore(Store):
                 if is_login
                 else "Check the address.",
             )
+
+
+def _length(response: httpx.Response) -> int | None:
+    length = response.headers.get("Content-Length", "")
+    is_plain = response.is_success and "Content-Encoding" not in response.headers
+    # Some servers answer HEAD with a length of 0.
+    return (int(length) or None) if is_plain and length.isdigit() else None
 
 
 def _time(response: httpx.Response, header: str) -> float:
