@@ -1,15 +1,13 @@
 """Files that are handed to people: mails in an outbox, saved exports and workbooks."""
 
 import contextlib
-import os
 import re
-import shutil
-import sys
 import uuid
 import zlib
 from pathlib import Path
 
 from freshline.errors import FreshlineError
+from freshline.folders import copy_permissions
 
 _LONGEST_STEM = 80
 # To Windows these are devices, whatever ending follows.
@@ -44,27 +42,3 @@ def write_whole(path: Path, content: bytes) -> None:
             f"{path} cannot be written: {error.strerror}.",
             remedy="Check the folder's permissions, and that no program has the file open.",
         ) from error
-
-
-if sys.platform == "win32":
-
-    def copy_permissions(original: Path, copy: Path) -> None:
-        import ctypes
-
-        security, access_list, size = ctypes.windll.advapi32, 4, ctypes.c_ulong()
-        security.GetFileSecurityW(str(original), access_list, None, 0, ctypes.byref(size))
-        rights = ctypes.create_string_buffer(size.value)
-        # Some file systems have no access lists.
-        if security.GetFileSecurityW(str(original), access_list, rights, size, ctypes.byref(size)):
-            security.SetFileSecurityW(str(copy), access_list, rights)
-
-else:
-
-    def copy_permissions(original: Path, copy: Path) -> None:
-        status = original.stat()
-        # Only root may give a file away, and a share may have no owners or modes at all.
-        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
-            with contextlib.suppress(OSError):
-                os.chown(copy, owner, group)
-        with contextlib.suppress(PermissionError):
-            shutil.copystat(original, copy)
