@@ -78,6 +78,26 @@ def test_a_function_may_return_a_frame_and_takes_typed_arguments(run, trial):
     assert trial.rows() == [{"n": 0, "list": "[0]"}, {"n": 1, "list": "[1]"}]
 
 
+def test_categories_as_polars_keeps_them(run, trial):
+    code = """
+        import pyarrow as pa
+        def rows():
+            words = pa.array(["a", "b"], pa.string_view())
+            return pa.table({"kind": pa.DictionaryArray.from_arrays([1, None], words)})
+    """
+    run(code)
+    assert trial.rows() == [{"kind": "b"}, {"kind": None}]
+
+
+def test_a_pandas_frame_loses_no_index_of_dates_and_no_column(run, trial):
+    pytest.importorskip("pandas")
+    code = "import pandas as pd\ndef rows(): return pd.{}"
+    run(code.format("Series([5], pd.to_datetime(['2026-03-01']), name='v')"))
+    assert trial.rows() == [{"index": datetime(2026, 3, 1), "v": 5}]
+    twice = code.format("DataFrame([[1, 2, {}]], columns=['v', 'v', 'w'])")
+    assert "two columns of the same name" in run(twice, "failed").message
+
+
 def test_since_asks_only_for_new_rows_until_a_column_appears(run, trial, tmp_path):
     code = """
         def rows(after):

@@ -29,7 +29,7 @@ from freshline.source.batches import Batches, BatchSpool, in_time
 from freshline.source.contract import LastLoad, SourceContext
 from freshline.source.files.nested import as_json
 from freshline.source.selection import is_among, may_be_used
-from freshline.source.values import from_arrow, from_python, parts_of
+from freshline.source.values import decoded, from_arrow, from_python, parts_of
 
 MAX_COLUMNS = 2_000
 
@@ -134,7 +134,7 @@ def _of_arrow(name: str, values: pa.Array) -> list[_Typed]:
     if pa.types.is_null(values.type):
         return []
     if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
+        values = decoded(values)
     if (type_ := column_type_of(values.type)) is None:
         raise UnfitValue(name, values[:1].to_pylist(), f"whose type {values.type} is not loaded")
     if type_.kind in CLOCKS:

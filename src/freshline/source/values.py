@@ -57,8 +57,12 @@ def _unpacked(part: Any) -> Iterable[Any]:
         return part
     if not hasattr(part, "reset_index"):
         return [part]
-    # A pandas frame. An index with a name is data, as after `groupby`.
-    frame = part.reset_index(drop=not any(part.index.names))
+    # A pandas frame or series. Its index is data, unless that only numbers the rows.
+    is_numbering = not any(part.index.names) and (part.empty or part.index.dtype.kind == "i")
+    frame = part.to_frame() if part.ndim == 1 else part
+    frame = frame.reset_index(drop=is_numbering)
+    if not frame.columns.is_unique:
+        raise FreshlineError("The source gave two columns of the same name.")
     if not any(dtype.name == "object" for dtype in frame.dtypes):
         return [frame]
     # Arrow would bend such a column's values to the type of the first.
@@ -89,7 +93,7 @@ def from_arrow(values: pa.Array, column: Column) -> pa.Array:
     if pa.types.is_null(given):
         return pa.nulls(len(values), arrow_type(column.type))
     if pa.types.is_dictionary(given):
-        return from_arrow(values.dictionary_decode(), column)
+        return from_arrow(decoded(values), column)
     if kind in _TEXT_ONLY and not (kind is Kind.JSON and pa.types.is_string(given)):
         return from_python(values.to_pylist(), column)
     # Arrow would take a number for microseconds, and a time without a zone for UTC.
@@ -97,6 +101,13 @@ def from_arrow(values: pa.Array, column: Column) -> pa.Array:
     is_unlike = pa.types.is_integer(given) or is_zoned != (kind is Kind.TIMESTAMPTZ)
     is_spelled = kind in (*CLOCKS, Kind.DATE) and is_unlike
     return convert(values.cast(pa.string()) if is_spelled else values, column.name, column.type)
+
+
+def decoded(values: pa.DictionaryArray) -> pa.Array:
+    """Arrow cannot take from string views, which are what Polars keeps its categories in."""
+    words = values.dictionary
+    is_view = pa.types.is_string_view(words.type)
+    return (words.cast(pa.string()) if is_view else words).take(values.indices)
 
 
 def from_python(values: list[Any], column: Column) -> pa.Array:
