@@ -172,9 +172,13 @@ GOOD = [
     r'"é\n"',
     '"x,"',
     '"x, "',
+    '"::1"',
+    '": "',
+    r'"\\"',
     r'"\",\"b\":1"',
 ]
 BAD = ["01", "1.", '"', '"a"b"', '"\t"', r'"\"', r'"\,"', r'"\ud800"', '1,"a":2', "1}", "", ',"']
+BAD += ['":', '"a":1', "-", "1-", ".5", "--1", "1.2.3", " "]
 FLAT = st.sampled_from([*GOOD, *GOOD, *BAD, "[1]"])
 
 
@@ -189,6 +193,13 @@ def test_cutting_lines_into_columns_agrees_with_the_parser(pairs, is_spaced, is_
             values = [record[name] for record in parsed]
             assert kinds == set(map(type, values)) - {type(None)}
             assert cells.text.to_pylist() == ["true" if v is True else v for v in values]
+
+
+@pytest.mark.parametrize("space", ["", " "])
+@pytest.mark.parametrize("value", GOOD)
+def test_any_flat_value_is_cut(value, space):
+    text = f'{{"a":{space}{value},{space}"b":{space}{value}}}\n' * 3
+    assert cut_into_columns(text, ["a", "b"]).rows == 3
 
 
 def test_lines_that_are_alike_are_cut_and_the_others_parsed(save, small_blocks):

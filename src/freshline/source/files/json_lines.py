@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from freshline.databases.arrow import end_to_end
 from freshline.source.files.grid import Cells
+from freshline.source.files.numbers import NumberParser
 from freshline.source.files.parsers import NULL, matches
 
 _NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?"
@@ -43,27 +44,39 @@ def cut_into_columns(lines: str, names: Sequence[str]) -> Columns | None:
     """`lines` are whole, and the first has these names."""
     if not names or re.search(_SPECIAL, "".join(names)):
         return None
-    space = " " * lines.startswith(f'{{"{names[0]}": ')
-    comma, end = f',{space}"', "}\r\n" if lines.endswith("\r\n") else "}\n"
-    if not (lines.startswith('{"') and lines.endswith(end)) or f"\\{comma}" in lines:
+    start = f'{{"{names[0]}'
+    space = " " * lines.startswith(f'{start}": ')
+    colon, end = f'":{space}', "}\r\n" if lines.endswith("\r\n") else "}\n"
+    if not (lines.startswith(start + colon) and lines.endswith(end)):
         return None
-    # A comma at the end of a string would look like one between fields.
-    for mark in ",}":
-        lines = lines.replace(comma + mark, f"\\u002c{comma[1:]}{mark}")
-    # A line break, which no piece can otherwise hold, marks each record's first name.
-    joined = "\n" + lines[2 : -len(end)].replace(f'{end}{{"', f"{comma}\n")
-    pieces = pc.split_pattern(pa.array([joined]), comma).values
+    # Each piece is one value, and what follows it up to the next.
+    after = [f',{space}"{name}{colon}' for name in names[1:]] + [end + start + colon]
+    pieces = _cut_after_names((lines + start + colon).encode(), colon)
     rows, rest = divmod(len(pieces), len(names))
     fields = {}
     for place, name in enumerate(() if rest else names):
-        start = "\n" * (not place) + f'{name}":{space}'
         own = pieces.take(pa.arange(place, len(pieces), len(names)))
-        if pc.starts_with(own, start).false_count:
+        if pc.ends_with(own, after[place]).false_count:
             return None
-        if not (found := _values(pc.binary_replace_slice(own, 0, len(start.encode()), ""))):
+        if not (
+            found := _values(pc.binary_slice(own, 0, -len(after[place].encode())).view(pa.string()))
+        ):
             return None
         fields[name] = found
     return Columns(fields, rows) if fields else None
+
+
+def _cut_after_names(data: bytes, colon: str) -> pa.Array:
+    between = pc.split_pattern(pa.array([data]), colon).values
+    lengths = pc.binary_length(between)
+    ends = pc.cumulative_sum(pc.add(lengths, pa.scalar(len(colon), lengths.type)))
+    # A string may itself begin with a colon, or have one after a quote of its own.
+    is_name = pc.not_equal(lengths, pa.scalar(0, lengths.type))
+    if b"\\" in data:
+        is_name = pc.and_not(is_name, pc.ends_with(between, "\\"))
+    ends = ends[:-1].filter(is_name[:-1])
+    buffers = [None, ends.buffers()[1], pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(ends) - 1, buffers, offset=ends.offset)
 
 
 def _values(written: pa.Array) -> tuple[Cells, set[type]] | None:
@@ -74,6 +87,8 @@ def _values(written: pa.Array) -> tuple[Cells, set[type]] | None:
     if not pc.starts_with(written, '"').false_count:
         text = _strings(written)
         return None if text is None else (Cells(text), {str})
+    if NumberParser.measure_plain(written.drop_null()):
+        return Cells(written, written.is_valid()), {Number}
     for kind, pattern in ((Number, _NUMBER), (bool, "true|false")):
         if not matches(written, pattern).false_count:
             return Cells(written, written.is_valid()), {kind}

@@ -197,7 +197,7 @@ class _Text:
         self._pieces = codecs.iterdecode(pieces, "utf-8-sig")
         self._text, self._lines, self._has_ended = "", 0, False
         self.at = self.passed = 0
-        self._tried = -1
+        self._is_tried = False
 
     def peek(self) -> str:
         """The next character that is not blank; none at the end."""
@@ -229,9 +229,9 @@ class _Text:
 
     def columns(self) -> Columns | None:
         """All the whole lines that are left of this piece, if they can be cut into columns."""
-        if self._tried == self.passed:
+        if self._is_tried:
             return None
-        self._tried, end = self.passed, self._text.rfind("\n") + 1
+        self._is_tried, end = True, self._text.rfind("\n") + 1
         try:
             first, first_end = _DECODER.raw_decode(self._text, self.at)
         except (ValueError, RecursionError):
@@ -239,8 +239,8 @@ class _Text:
         is_flat = type(first) is dict and {dict, list}.isdisjoint(map(type, first.values()))
         if not is_flat or first_end > end:
             return None
-        columns = cut_into_columns(self._text[self.at : end], list(first))
-        self.at = end if columns else self.at
+        if columns := cut_into_columns(self._text[self.at : end], list(first)):
+            self._drop(end, self._text.count("\n", 0, self.at) + len(columns))
         return columns
 
     def name(self) -> str:
@@ -296,6 +296,11 @@ class _Text:
         self._has_ended = wanted >= 0
         if not parts[1:]:
             return False
-        self._lines += self._text.count("\n", 0, self.at)
-        self._text, self.passed, self.at = "".join(parts), self.passed + self.at, 0
+        self._drop(self.at, self._text.count("\n", 0, self.at))
+        self._text, self._is_tried = "".join(filter(None, parts)), False
         return True
+
+    def _drop(self, characters: int, lines: int) -> None:
+        self._text, self.at = self._text[characters:], 0
+        self.passed += characters
+        self._lines += lines

@@ -58,11 +58,14 @@ class Values:
         return _PARSERS[next(iter(self.kinds))]
 
     def _measure(self, block: int, text: pa.Array, place: Place) -> Stats | None:
-        if str in self.kinds and (row := pc.index(matches(text, _ISO), False).as_py()) >= 0:
+        values = text.drop_null()
+        stats = self._parser.measure_plain(values)
+        # Arrow reads more spellings of a time than ISO's.
+        is_checked = Number in self.kinds or (stats and stats.kind is Kind.DATE)
+        if not is_checked and (row := pc.index(matches(text, _ISO), False).as_py()) >= 0:
             self.odd_text = f"{place(row)} has: {shown(text[row].as_py())}"
             return None
-        values = text.drop_null()
-        if stats := self._parser.measure_plain(values):
+        if stats:
             return stats
         self._rewritten.add(block)
         plain = self._parser.rewrite(values)

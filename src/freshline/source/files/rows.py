@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from freshline.columns import TEXT, Column, ColumnType, decided
 from freshline.config.tables import Table
+from freshline.databases.overlap import read_ahead
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, Waiting
 from freshline.source.files import guessing
@@ -240,7 +241,9 @@ def _read_json(path: Path, table: Table, label: str, files: JsonFiles) -> _File:
     text = TextFile(path, label, is_gzipped(path), table.encoding)
     is_lines = suffix_of(path) in JSON_LINES_SUFFIXES
     with contextlib.closing(text.blocks()) as pieces:
-        return files.add(label, file_records(pieces, label, table.rows, is_lines=is_lines))
+        records = file_records(pieces, label, table.rows, is_lines=is_lines)
+        with contextlib.closing(read_ahead(records, 1)) as batches:
+            return files.add(label, batches)
 
 
 def _check_formats(table: Table, formats: Mapping[str, Format]) -> None:
