@@ -1,3 +1,8 @@
+import re
+
+from typer.testing import CliRunner
+
+from freshline.cli import app
 from tools import references
 
 
@@ -28,3 +33,13 @@ def test_every_command_and_argument_has_help():
         if not part.help
     ]
     assert bare == []
+
+
+def test_help_is_whole_and_shows_arguments_as_they_are_typed():
+    def help_of(*words):
+        return CliRunner().invoke(app, [*words, "--help"], prog_name="freshline").output
+
+    assert not re.search(r"[a-z]\.\.\.", help_of())
+    assert "Usage: freshline run [OPTIONS] [NAME...]\n" in help_of("run")
+    for name, _ in references.all_commands():
+        assert not re.search(r"<\w.*>|\[\[|\{[A-Z_]+\}\n", help_of(*name.split()[1:])), name

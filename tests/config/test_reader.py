@@ -102,6 +102,14 @@ def test_the_environment_wins_over_dotenv(tmp_path, monkeypatch):
     assert Variables(tmp_path).expand("${A} ${B}") == "file environment"
 
 
+def test_a_url_in_dotenv_cannot_hold_another_variable(tmp_path):
+    lines = ["PW=a${URL}b", "URL=postgresql://etl:${PW}@db/dw", "ODD=postgresql://etl:${x}@db/dw"]
+    (tmp_path / ".env").write_text("\n".join(lines))
+    with pytest.raises(ValueError, match=r"The URL in URL holds \$\{PW\}"):
+        Variables(tmp_path).expand("${URL}")
+    assert Variables(tmp_path).expand("${PW} ${ODD}") == "a${URL}b postgresql://etl:${x}@db/dw"
+
+
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.text(st.characters(min_codepoint=1, codec="utf-8"), min_size=1))
 def test_any_password_is_safe_in_a_url(password):

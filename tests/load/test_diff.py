@@ -170,3 +170,7 @@ def test_the_commands(rig):
     assert "2 removed, 8 changed back; 100 rows in all" in freshline("undo", "t").stdout
     again = freshline("undo", "t")
     assert (again.returncode, "no load to undo" in again.stderr) == (2, True)
+    rig.source.run("delete from t", "insert into t values (200, 2, 4.25, 'new')")
+    freshline("run")
+    totals = [line.split() for line in freshline("diff", "t").stdout.splitlines()]
+    assert ["amount", "150.00", "154.25", "0.00", "4.25"] in totals

@@ -7,7 +7,7 @@ import sys
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from freshline.cli.options import ConfigOption
 from freshline.cli.output import complain, prepare_streams
@@ -52,6 +52,25 @@ _PLAIN: dict[str, Any] = {
 }
 
 
+class _Command(TyperCommand):
+    """Its help shows arguments as they are typed, without Python's types."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(name for name, _ in self._arguments())]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = (p for p in self.get_params(ctx) if p.param_type_name == "option")
+        records = [record for option in options if (record := option.get_help_record(ctx))]
+        for title, rows in (("Arguments", self._arguments()), ("Options", records)):
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        found = (p for p in self.params if isinstance(p, TyperArgument))
+        return [(str(argument.metavar), str(argument.help)) for argument in found]
+
+
 class _LazyCommands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
@@ -63,9 +82,13 @@ class _LazyCommands(TyperGroup):
         target = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
         holder = typer.Typer(**_PLAIN)
         if isinstance(target, typer.Typer):
+            for each in target.registered_commands:
+                each.cls = _Command
             holder.add_typer(target, name=cmd_name)
         else:
-            holder.command(cmd_name)(target)
+            # A summary that is not given is cut off to fit one line.
+            summary = target.__doc__.partition("\n")[0]
+            holder.command(cmd_name, cls=_Command, short_help=summary)(target)
         return typer.main.get_group(holder).commands[cmd_name]
 
 
@@ -88,7 +111,10 @@ def _before_any_command(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Load warehouse tables, prove the data is right, and only then refresh and mail."""
+    """Load warehouse tables, stop bad data, and only then refresh dashboards and send mail.
+
+    To begin, run `freshline demo` or `freshline init SOURCE_URL`.
+    """
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ def diff(
 ) -> None:
     """Show what a held load would change, or what the last load did.
 
-    Gives counts, the columns that changed, totals, and some rows with their old and new values.
+    It gives counts, the columns that changed, totals, and some rows with their old and new values.
     """
     found = open_project(ctx, config).diff(table)
     if as_json:
@@ -41,9 +41,10 @@ def diff(
 def undo(
     ctx: typer.Context, table: _Table, as_json: JsonOption = False, config: ConfigOption = None
 ) -> None:
-    """Take back the last load that changed a table which keeps its rows.
+    """Take back a table's last load.
 
-    Run it again for the load before, up to 14 days back.
+    This is for the modes that keep rows: upsert, append, archive and history. Run it again
+    for the load before, up to 14 days back.
     """
     done = open_project(ctx, config).undo(table, triggered_by="command line")
     if as_json:
@@ -75,7 +76,7 @@ def _sections(found: Diff) -> Iterator[list[str]]:
 
 def _spelled(numbers: list[Decimal | None]) -> list[str]:
     """All with the same number of places."""
-    places = max(len(f"{number or 0:f}".partition(".")[2]) for number in numbers)
+    places = max(len(f"{number or Decimal(0):f}".partition(".")[2]) for number in numbers)
     return ["unknown" if number is None else f"{number:,.{places}f}" for number in numbers]
 
 

@@ -26,7 +26,10 @@ def copy_warehouse(
         typer.Option("--from", metavar="URL", help="What to copy. By default, your warehouse."),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only list what would not be copied or not run.")
+        bool,
+        typer.Option(
+            "--dry-run", help="Copy nothing; only list what would be left behind or would not run."
+        ),
     ] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -44,6 +47,8 @@ def copy_warehouse(
     if as_json:
         print_json(result)
     elif dry_run:
+        if not result.refused_sql:
+            say("No SQL table or check was found that the target cannot run.")
         say("Nothing was copied.")
     else:
         rows = count(sum(result.tables.values()))

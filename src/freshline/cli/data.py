@@ -28,7 +28,7 @@ def query(
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Read the warehouse.
+    """Run a SQL query on the warehouse, read-only.
 
     Shows the first 1,000 rows. With --json, which gives a list of objects, or --csv, all of them.
     """
@@ -109,7 +109,10 @@ def verify(
     ctx: typer.Context,
     table: Annotated[str, typer.Argument(metavar="TABLE", help="A table of the configuration.")],
     limit: Annotated[
-        int, typer.Option("--limit", "-n", min=1, max=10_000, help="Rows to show from each side.")
+        int,
+        typer.Option(
+            "--limit", "-n", metavar="N", min=1, max=10_000, help="Rows to show from each side."
+        ),
     ] = 20,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -127,7 +130,7 @@ def verify(
         )
         say(f"The source has {count(found.source_rows)} and {table} has {has}.")
         if found.ok:
-            kept = f" It also keeps {count(found.only_in_warehouse)} that the source has not."
+            kept = f" It also keeps {count(found.only_in_warehouse)} that the source no longer has."
             where = "accounted for" if found.rejected else "in it"
             say(f"Every row of the source is {where}.{kept if found.only_in_warehouse else ''}")
         else:

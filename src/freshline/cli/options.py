@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,3 +35,10 @@ def open_project(ctx: typer.Context, given: Path | None) -> Project:
     project = Project(config_path(ctx, given))
     ctx.call_on_close(project.close)
     return project
+
+
+def read_password(*, is_new: bool = False) -> str:
+    """Never an argument, which every user of the machine could read."""
+    if not sys.stdin.isatty():
+        return sys.stdin.readline().rstrip("\r\n")
+    return str(typer.prompt("Password", hide_input=True, confirmation_prompt=is_new, err=True))

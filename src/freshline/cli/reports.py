@@ -41,7 +41,7 @@ def _freshness(step: StepStatus, now: datetime) -> list[str]:
     if step.newest:
         facts.append(f"newest {step.newest}")
     if step.changed_at:
-        facts.append(f"{'changed' if step.kind == 'table' else 'done'} {ago(step.changed_at)}")
+        facts.append(f"{'changed' if step.kind == 'table' else 'last done'} {ago(step.changed_at)}")
     if step.succeeded_at and ago(step.succeeded_at) != ago(step.changed_at or now):
         facts.append(f"checked {ago(step.succeeded_at)}")
     sentence = ", ".join(facts)
@@ -69,7 +69,8 @@ def history(
         typer.Argument(metavar="[NAME]", help="A job, table or action, even a removed one."),
     ] = None,
     limit: Annotated[
-        int, typer.Option("--limit", "-n", min=1, max=1_000_000, help="How many to show.")
+        int,
+        typer.Option("--limit", "-n", metavar="N", min=1, max=1_000_000, help="How many to show."),
     ] = 20,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -125,7 +126,7 @@ def _step_grid(steps: list[StepResult], zone: tzinfo) -> list[str]:
 def log(
     ctx: typer.Context,
     run: Annotated[
-        str, typer.Argument(metavar="[RUN]", help="A run's id, or the end of one.")
+        str, typer.Argument(metavar="[RUN]", help="A run's id, its last characters, or `last`.")
     ] = "last",
     as_json: JsonOption = False,
     config: ConfigOption = None,

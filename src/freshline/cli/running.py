@@ -15,7 +15,9 @@ Names = Annotated[
     typer.Argument(metavar="[NAME...]", help="Jobs, tables or actions. By default, every step."),
 ]
 Full = Annotated[bool, typer.Option("--full", help="Read every row of the source again.")]
-WithNeeds = Annotated[bool, typer.Option("--with-needs", help="Add all that the steps need.")]
+WithNeeds = Annotated[
+    bool, typer.Option("--with-needs", help="Also include every step that these need.")
+]
 
 
 def run(
@@ -24,7 +26,9 @@ def run(
     full: Full = False,
     accept: Annotated[
         bool,
-        typer.Option("--accept", help="Publish held loads, if they are no worse than was shown."),
+        typer.Option(
+            "--accept", help="Publish held loads, unless they have got worse since the hold."
+        ),
     ] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Run actions even though nothing has changed.")
@@ -44,7 +48,7 @@ def run(
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Run jobs or steps.
+    """Load tables and run actions.
 
     Exits with 0 for updated or unchanged, 1 for failed, 3 for held and 4 for waiting.
     """

@@ -48,13 +48,13 @@ def next_slots(
     for slot in slots:
         say(f"  {slot:%a} {calendar.label(slot)} {slot:%Z}")
     if not slots:
-        say("No slot is to come.")
+        say("The schedule has no more start times.")
     if not project.config.jobs[job].enabled:
         say("The job is not enabled, so none of these will start.")
 
 
 def pause(ctx: typer.Context, job: JobName, config: ConfigOption = None) -> None:
-    """Start no more of a job's slots until `resume`."""
+    """Stop a job's schedule until you run `resume`."""
     from freshline import schedule
     from freshline.actions.identity import os_user
     from freshline.runs.messages import command_line
@@ -70,12 +70,15 @@ def resume(
         bool | None,
         typer.Option(
             "--catch-up/--no-catch-up",
-            help="Whether to run once for the slots that were missed. A terminal is asked.",
+            help="Whether to run once for the missed start times. By default, it asks.",
         ),
     ] = None,
     config: ConfigOption = None,
 ) -> None:
-    """End a job's pause. If slots were missed, it runs once to catch up."""
+    """Start a paused job's schedule again.
+
+    If it missed start times, it can run once to catch up.
+    """
     from freshline import schedule
     from freshline.schedule.slots import overdue_slot
 
@@ -90,7 +93,9 @@ def resume(
 
 def cancel(
     ctx: typer.Context,
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, its end, or `last`.")],
+    run: Annotated[
+        str, typer.Argument(metavar="RUN", help="A run's id, its last characters, or `last`.")
+    ],
     config: ConfigOption = None,
 ) -> None:
     """Stop a run that is waiting or under way, on whichever machine."""
@@ -110,7 +115,7 @@ def list_slots(
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Show past slots: which were started, and why others were skipped or missed."""
+    """Show past start times, and why any was skipped or missed."""
     from freshline.schedule import past_slots
     from freshline.schedule.calendar import require_job
 
@@ -126,7 +131,7 @@ def list_slots(
         for s in slots
     )
     header = ("slot", "job", "status", "run", "reason")
-    say("\n".join(grid(header, rows)) if slots else "No slot has come yet.")
+    say("\n".join(grid(header, rows)) if slots else "No start time has come yet.")
 
 
 def list_workers(

@@ -14,9 +14,14 @@ from freshline.cli.working import Labels, work_until_stopped
 def serve(
     ctx: typer.Context,
     host: Annotated[
-        str, typer.Option(help="Where to listen. 0.0.0.0 lets other machines in.")
+        str,
+        typer.Option(
+            "--host", metavar="HOST", help="Where to listen. 0.0.0.0 lets other machines in."
+        ),
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    port: Annotated[
+        int, typer.Option("--port", metavar="PORT", min=0, max=65535, help="0 takes any free port.")
+    ] = 8000,
     url: Annotated[
         str, typer.Option(metavar="ADDRESS", help="The address that people use, if it differs.")
     ] = "",
@@ -24,7 +29,7 @@ def serve(
         Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")
     ] = None,
     key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The certificate's key, if it is apart.")
+        Path | None, typer.Option(metavar="FILE", help="The certificate's key, if in another file.")
     ] = None,
     labels: Labels = None,
     config: ConfigOption = None,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from freshline.cli.options import ConfigOption, config_path
+from freshline.cli.options import ConfigOption, config_path, read_password
 from freshline.cli.output import print_json, say, visible
 from freshline.errors import FreshlineError
 from freshline.wording import count
@@ -56,7 +56,10 @@ def init(
         ),
     ],
     name: Annotated[
-        str | None, typer.Option("--name", help="The source's name. By default, its database's.")
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="The source's name. By default, its database's."
+        ),
     ] = None,
     warehouse: Annotated[
         str | None,
@@ -65,7 +68,8 @@ def init(
         ),
     ] = None,
     ask_password: Annotated[
-        bool, typer.Option("--ask-password", "-W", help="Type the source's password unseen.")
+        bool,
+        typer.Option("--ask-password", "-W", help="Ask for the source's password, and hide it."),
     ] = False,
     config: ConfigOption = None,
 ) -> None:
@@ -75,7 +79,7 @@ def init(
     """
     from freshline.starter.init import write_project
 
-    password = typer.prompt("Password", hide_input=True, err=True) if ask_password else None
+    password = read_password() if ask_password else None
     path = config_path(ctx, config)
     written = write_project(path, source_url, name=name, warehouse=warehouse, password=password)
     say(visible(f"Wrote {path} with {count(written.tables, 'table')}."))

@@ -1,11 +1,10 @@
 """`user`: the accounts of the web pages, and the tokens of the API."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from freshline.cli.options import ConfigOption, JsonOption, open_project
+from freshline.cli.options import ConfigOption, JsonOption, open_project, read_password
 from freshline.cli.output import complain, grid, print_json, say
 from freshline.web.accounts import Accounts, Role, Visitor
 
@@ -20,13 +19,6 @@ _CONSOLE = Visitor("command line", Role.ADMIN)
 
 def _accounts(ctx: typer.Context, config: ConfigOption) -> Accounts:
     return Accounts(open_project(ctx, config).store.database)
-
-
-def _ask_password() -> str:
-    """Never an argument, which every user of the machine could read."""
-    if not sys.stdin.isatty():
-        return sys.stdin.readline().rstrip("\r\n")
-    return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
 
 
 @app.command("list")
@@ -57,17 +49,20 @@ def list_users(
 def add(
     ctx: typer.Context,
     name: _Name,
-    role: Annotated[Role, typer.Option(help=f"{_ROLES}; an admin also edits.")] = Role.VIEWER,
+    role: Annotated[
+        Role, typer.Option(metavar="viewer|operator|admin", help=f"{_ROLES}; an admin also edits.")
+    ] = Role.VIEWER,
     config: ConfigOption = None,
 ) -> None:
     """Add an account. The password is asked for, or read from standard input."""
-    say(f"Added the {role} {_accounts(ctx, config).add(name, _ask_password(), role, _CONSOLE)}.")
+    added = _accounts(ctx, config).add(name, read_password(is_new=True), role, _CONSOLE)
+    say(f"Added the {role} {added}.")
 
 
 @app.command()
 def password(ctx: typer.Context, name: _Name, config: ConfigOption = None) -> None:
     """Set a new password, and sign the user out everywhere."""
-    _accounts(ctx, config).set_password(name, _ask_password(), _CONSOLE)
+    _accounts(ctx, config).set_password(name, read_password(is_new=True), _CONSOLE)
     say(f"The password of {name} is changed.")
 
 
@@ -99,7 +94,7 @@ def token(
     ] = Role.OPERATOR,
     config: ConfigOption = None,
 ) -> None:
-    """Make an API token and print it, this once."""
+    """Make an API token and print it. It is shown only once."""
     say(_accounts(ctx, config).add_token(name, role, _CONSOLE))
     complain("Keep this token now. It cannot be shown again.")
 

@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 Labels = Annotated[
     list[str] | None,
-    typer.Option("--label", metavar="LABEL", help="Also take work for this `worker`. Repeatable."),
+    typer.Option(
+        "--label",
+        metavar="LABEL",
+        help="Also run work whose `worker` is this label. Can be repeated.",
+    ),
 ]
 # The system's scheduler may be a moment early by our clock.
 _EARLY_SECONDS = 3
@@ -48,13 +52,13 @@ def worker(
     ctx: typer.Context,
     labels: Labels = None,
     only_labelled: Annotated[
-        bool, typer.Option("--only-labelled", help="Leave work that names no `worker` to others.")
+        bool, typer.Option("--only-labelled", help="Run only work that names one of the labels.")
     ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Run jobs on time, until stopped.
 
-    Ctrl-C or SIGTERM lets the runs under way end. A second one hands them back at once.
+    Ctrl-C or SIGTERM lets the runs under way end. A second one leaves them to the next worker.
     """
     from freshline.schedule import Worker
 
@@ -76,7 +80,7 @@ def work_until_stopped(running: "Worker") -> None:
             slot, job = min(coming)
             log.info("Next is %s, at %s.", job, f"{slot:%Y-%m-%d %H:%M:%S %Z}")
         else:
-            log.info("No job has a slot to come. A change to the configuration is taken up.")
+            log.info("No job is scheduled. Add a `schedule` to one; no restart is needed.")
         config = running.live.project.config
         heard = [(config.alerts.to, config.alerts.webhook, config.alerts.heartbeat)]
         heard += [(job.alert, job.webhook, job.heartbeat) for job in config.jobs.values()]
@@ -86,7 +90,7 @@ def work_until_stopped(running: "Worker") -> None:
             if running.failure:
                 raise running.failure
             time.sleep(0.1)
-        log.info("Stopping when the runs under way have ended. Stop again to hand them back.")
+        log.info("Stopping when the runs under way have ended. Stop again to leave them queued.")
         draining = threading.Thread(target=running.stop)
         draining.start()
         while draining.is_alive():
@@ -99,11 +103,11 @@ def task(
     ctx: typer.Context,
     job: JobName,
     now: Annotated[
-        bool, typer.Option("--now", help="Run even though no slot is due, unless done for the day.")
+        bool, typer.Option("--now", help="Run now, unless the job is done for the day.")
     ] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Run a job if a slot of its schedule is due, and send its alerts.
+    """Run a job if it is due, and send its alerts.
 
     Exported tasks call this. It exits as `run` does, and with 0 if there was nothing to do.
     """

@@ -57,6 +57,7 @@ class Variables:
                 self._refuse_changed_path(name, value)
             if value is None:
                 raise ValueError(f"${{{name}}} is not set. Set it in the environment or in .env.")
+            self._refuse_reference(name, value)
             return value
         if store == "file":
             refuse_escapes(place)
@@ -65,6 +66,15 @@ class Variables:
             except (OSError, UnicodeError) as error:
                 raise ValueError(_unreadable(f"The secret file {place}", error)) from None
         return _from_keyring(place)
+
+    def _refuse_reference(self, name: str, value: str) -> None:
+        """It would be sent as it stands, and fail as a wrong password."""
+        for _, inner in _REFERENCE.findall(value) if _URL_START.match(value) else ():
+            if inner in self._dotenv or inner in os.environ:
+                raise ValueError(
+                    f"The URL in {name} holds ${{{inner}}}, but a variable's value is taken as it "
+                    "is written. Write the URL out in full there, or move it to the configuration."
+                )
 
     def _refuse_changed_path(self, name: str, value: str | None) -> None:
         """Even single quotes make one backslash of the two that a share's name starts with."""
