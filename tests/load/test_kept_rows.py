@@ -144,7 +144,7 @@ def test_a_bulk_edit_of_kept_rows_is_held(rig, variant, edit):
     held = rig.run()
     assert (held.outcome, everything(rig)) == ("held", before)
     is_overwrite = edit == "blanked" and "keyless" not in variant
-    assert ("overwritten" if is_overwrite else "stand twice") in held.message
+    assert ("overwritten" if is_overwrite else "there twice") in held.message
     assert rig.run(accept=True).rows_total == (300 if is_overwrite else 360)
 
 

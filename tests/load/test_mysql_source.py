@@ -80,7 +80,9 @@ def test_a_date_that_does_not_exist_is_named(rig):
         "insert into t values ('2026-01-01'), ('2026-02-30')",
     )
     rig.table()
-    with pytest.raises(FreshlineError, match="Column d holds '2026-02-30', which is no date"):
+    with pytest.raises(
+        FreshlineError, match="Column d holds '2026-02-30', which is not a valid date"
+    ):
         rig.load()
 
 

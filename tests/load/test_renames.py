@@ -140,7 +140,7 @@ def test_mistaken_renames_change_nothing(rig):
     for rename, message in [
         ({"cod": "home"}, "`rename` names 'cod', which is not a column here. Did you mean"),
         ({"code": "day"}, "Two columns are named day."),
-        ({"code": "id", "id": "code"}, "Column id has the source's id, and would get its code."),
+        ({"code": "id", "id": "code"}, "source's id, and would now be loaded from code."),
     ]:
         rig.tables["t"]["rename"] = rename
         assert message in rig.run().message

@@ -205,7 +205,7 @@ def test_a_drain_is_held_but_a_source_that_keeps_a_few_weeks_is_not(rig):
         ids = rig.source.column("select id from t order by id")
         rig.source.run(f"delete from t where id < {ids[len(ids) * 15 // 100]}")
         outcomes.append((step := shop.run()).outcome)
-    assert outcomes == ["updated", "held"] and "in 2 loads running" in step.message
+    assert outcomes == ["updated", "held"] and "in 2 loads in a row" in step.message
 
 
 @one

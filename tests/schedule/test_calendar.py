@@ -142,7 +142,7 @@ def test_plain_words(settings, words):
         ({"schedule": {"cron": "0 6 * * *", "every": "1h"}}, "either cron or every"),
         ({"schedule": {"every": "0.5s"}}, "whole seconds"),
         ({"schedule": {"cron": "0 6 * * *", "between": "04:00-07:00"}}, "goes with every"),
-        ({"schedule": {"every": "1h", "between": "4-7"}}, "not a stretch"),
+        ({"schedule": {"every": "1h", "between": "4-7"}}, "not a range of times"),
         ({"schedule": {"every": "1h", "between": "04:00-04:00"}}, "ends as it begins"),
         ({"schedule": {"every": "1h", "days": "funday"}}, "not a day"),
         ({"schedule": {"every": "1h", "except": "02-30"}}, "not a date"),

@@ -168,7 +168,7 @@ def test_a_job_takes_what_people_type(shop, changes, written):
         (
             MORNING,
             {"run": ["sales", "report"]},
-            "The job morning would stop short: its steps need totals",
+            "The job morning could not finish: its steps need totals",
         ),
         (
             MORNING,

@@ -98,7 +98,7 @@ def test_columns_match_by_header_in_any_order(path):
     new = {"unit_price": [2.5], "spare": ["x"], "double": [9], "AMOUNT": [4], "Item": ["pen"]}
     notes = refresh(path, sales=pa.table(new))
     assert cells(path, "B3:E3") == [["pen", 4, 2.5, ""]]
-    assert notes.lines == ["Sales has no place for spare and double; left out."]
+    assert notes.lines == ["Sales has no column for spare and double; left out."]
 
 
 def test_a_missing_table_or_column_is_named_with_those_that_exist(path):

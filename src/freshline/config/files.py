@@ -84,5 +84,5 @@ class FileSettings(Settings):
         if self.table and self.sheet:
             raise Misplaced("Name a sheet or a table, not both.", "table")
         if self.table and self.header_row is not None:
-            raise Misplaced("A named table knows its own header.", "header_row")
+            raise Misplaced("A named table has its own header, so remove header_row.", "header_row")
         return self

@@ -39,7 +39,7 @@ def _cron(expression: str) -> str:
 def _hours(text: str) -> tuple[timedelta, timedelta]:
     match = re.fullmatch(f"{_CLOCK}-{_CLOCK}", text)
     if not match or match[1] == "24":
-        raise ValueError(f"'{text}' is not a stretch of the day. Write it like \"04:00-07:00\".")
+        raise ValueError(f"'{text}' is not a range of times. Write it like \"04:00-07:00\".")
     opens, closes = (timedelta(hours=int(match[n]), minutes=int(match[n + 1])) for n in (1, 3))
     if opens == closes:
         raise ValueError('This ends as it begins. For the whole day, write "00:00-24:00".')

@@ -90,7 +90,7 @@ def _parse_share(value: Any) -> float:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(%?)", str(value))
     share = float(match[1]) / (100 if match[2] else 1) if match else -1
     if not 0 <= share <= 1:
-        raise ValueError(f"'{value}' is not a share. Write it like 30% or 0.3.")
+        raise ValueError(f"'{value}' is not a percentage. Write it like 30% or 0.3.")
     return share
 
 
@@ -246,15 +246,17 @@ class Table(WithSql, FileSettings, Pluggable):
     def _cursor_is_clear(self) -> Self:
         masked = {self.renamed(name).casefold() for name in self.mask}
         if self.cursor and self.renamed(self.cursor).casefold() in masked:
-            raise Misplaced(f"{self.cursor} is the cursor, and a mask has no order.", "mask")
+            raise Misplaced(f"{self.cursor} is the cursor, so it cannot be masked.", "mask")
         return self
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.file and (self.from_ or self.sql):
-            raise Misplaced("A table with file has no from or sql.", "file")
+            raise Misplaced("A table with file cannot also have from or sql.", "file")
         if (plugin := self.plugin) and (self.file or self.from_ or self.sql):
-            raise Misplaced(f"A table with {plugin.name} has no from, file or sql.", plugin.name)
+            raise Misplaced(
+                f"A table with {plugin.name} cannot also have from, file or sql.", plugin.name
+            )
         if not (self.file or self.from_ or self.sql or plugin):
             others = "".join(f"{name}, " for name in self.plugin_names())
             raise ValueError(f"A table needs from, {others}file or sql.")

@@ -12,5 +12,5 @@ def open_database(url: DatabaseUrl, access: Access) -> Database:
     """The database at `url`. Its driver is imported now, and it is connected to on first use."""
     kind: type = SOURCES.load(url.engine)
     if not issubclass(kind, Database):
-        raise FreshlineError(f"A {url.engine}:// source is no SQL database.")
+        raise FreshlineError(f"A {url.engine}:// source is not a SQL database.")
     return kind(url, access)

@@ -97,7 +97,7 @@ def _from_record(table: str, record: TableRecord | None) -> Diff:
     if not record:
         raise UsageError(f"{table} has not been loaded yet.")
     if not record.counts:
-        raise UsageError(f"{table} last changed under a release that kept no account of it.")
+        raise UsageError(f"{table} was last loaded by an older freshline, which kept no diff.")
     added, changed, removed, growth = record.counts
     return Diff(
         table=table,

@@ -102,7 +102,7 @@ def _without_checksums(goal: Goal, source: Snapshot, window: list[Span], *, dry_
     record, versions = goal.state.record, goal.source_versions
     has_changed = versions and record and versions != record.inputs
     why = _why_all(goal, source) or (
-        "its inputs changed" if has_changed else "it has no ranges to compare"
+        "its inputs changed" if has_changed else "there is no other way to tell what changed"
     )
     expected = source.count(window) if dry_run else None
     if source.since is not None:

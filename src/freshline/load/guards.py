@@ -162,8 +162,8 @@ def against_undone(staged: Staged, target: Target) -> Iterator[Finding]:
     """Against loading again what `freshline undo` took back."""
     if rows := target.count_undone(staged):
         message = (
-            f"The load would repeat, in {count(rows)}, what `freshline undo` took back. "
-            "The source has not been corrected there."
+            f"The load would repeat changes to {count(rows)} that `freshline undo` took back. "
+            "Those rows have not been corrected at the source."
         )
         yield Finding("undone", message, rows)
 
@@ -180,7 +180,8 @@ def _left_behind(
             continue
         message = (
             f"The table had {count(copy.rows)} in {copy.place}, and would lack {lacking:,} of them "
-            "here, since the source no longer has them as they were. Copy them over first."
+            "here, since the source no longer has them as they were. Copy them over first, "
+            "by renaming that table or with `freshline copy-warehouse`."
             if copy.place
             else f"The last load left {count(copy.rows)}, and the table has since lost {lacking:,} "
             "that the source no longer has. They can only come back from a backup."
@@ -252,11 +253,16 @@ def _bulk_edits(goal: Goal, changes: Changes) -> Iterator[Finding]:
     again = "Give the table a `key` if they are the same rows."
     for kind, rows, of, text in (
         ("overwritten", changes.overwritten, kept, "would be overwritten with other values."),
-        ("repeated", changes.repeated, kept, "were edited at the source, and would stand twice."),
+        (
+            "repeated",
+            changes.repeated,
+            kept,
+            "were edited at the source, and would be there twice.",
+        ),
         (
             "duplicates",
             *changes.duplicates,
-            f"come again in a new file, and would stand twice. {again}",
+            f"come again in a new file, and would be there twice. {again}",
         ),
     ):
         if rows >= FEWEST_ROWS and rows > share * of:

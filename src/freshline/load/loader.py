@@ -127,7 +127,10 @@ class Loader:
         new_table = TableState(config.target(name))
         needs = [need for need in config.needs[name] if need in config.tables]
         is_derived = config.tables[name].is_derived
-        if is_derived and (warehouse.is_absent() or set(needs) - warehouse.records().keys()):
+        if is_derived and needs and not warehouse.is_absent():
+            loaded = warehouse.records()
+            needs = [need for need in needs if need not in loaded]
+        if is_derived and (needs or warehouse.is_absent()):
             return [
                 heading(config.tables[name], new_table, WarehouseQuery.description),
                 f"It can be built after the first load of {listing(needs) or 'the warehouse'}.",

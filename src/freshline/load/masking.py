@@ -138,8 +138,8 @@ def findings(goal: Goal, source: Description) -> Iterator[Finding]:
     record, keeps = goal.state.record, goal.table.policy.keeps_rows
     if keeps and (names := listing(column.name for column in newly_masked(goal))):
         message = (
-            f"The load would erase the clear values of {names} by masking them, also where the "
-            "source has none left."
+            f"The load would erase the clear values of {names} by masking them, even in rows "
+            "that the source no longer has."
         )
         yield Finding(f"mask {names}", message)
     for column in source.columns:

@@ -119,7 +119,8 @@ def _warnings(goal: Goal, facts: Facts) -> list[str]:
     if private := facts.source.private:
         warnings.append(
             f"{listing(private)} {'is' if len(private) == 1 else 'are'} left out, because such a "
-            "name marks private data. List it under `include` to load it, or under `exclude`."
+            "name marks private data. List it under `include` to load it, or under `exclude` to "
+            "end this warning."
         )
     known_gaps = [gap.after for gap in record.gaps] if record else []
     if facts.gap and facts.gap.after not in known_gaps:

@@ -62,8 +62,8 @@ def findings(goal: Goal, source: Description) -> Iterator[Finding]:
         before = goal.source_names.get(column.name, column.name)
         if goal.table.policy.keeps_rows and before != origin.name and before in origins:
             message = (
-                f"Column {column.name} has the source's {before}, and would get its {origin.name}. "
-                "The rows that are kept would have values of the other meaning."
+                f"Column {column.name} was loaded from the source's {before}, and would now be "
+                f"loaded from {origin.name}. Its old and new rows would mean different things."
             )
             if column.name in goal.known_types:
                 yield Finding(f"refilled {column.name}", message)

@@ -110,7 +110,8 @@ def _removed(goal: Goal, facts: Facts, spare: list[Column]) -> SchemaPlan:
         findings.append(Finding(f"gone {names}", f"The source no longer has {names}. {fate}"))
     if erased := listing(c.name for c in going if keeps or c in earlier):
         message = (
-            f"The load would erase the values of {erased}, also where the source has none left."
+            f"The load would erase the values of {erased}, even in rows that the source "
+            "no longer has."
         )
         findings.append(Finding(f"erase {erased}", message))
     changes = SchemaChanges(dropped=[c for c in leaving if c not in shared], cleared=shared)
@@ -175,7 +176,7 @@ def _objections(column: Column, known: ColumnType, dialect: WarehouseDialect) ->
         return [f"{change}, so its loaded values would lose precision."]
     rezoned = {known.kind, column.type.kind} == {Kind.TIMESTAMP, Kind.TIMESTAMPTZ}
     if rezoned and not storage.has_zones(dialect):
-        return [f"{change}, so its loaded values would mean other moments."]
+        return [f"{change}, so its loaded values would stand for other times."]
     return []
 
 

@@ -53,5 +53,5 @@ def _warehouse_at(config: Config, text: str | None, label: str) -> SqlWarehouse:
         config = config.model_copy(update={"warehouse": settings})
     if not isinstance(warehouse := open_warehouse(config, label), SqlWarehouse):
         engine = config.warehouse.url.engine
-        raise UsageError(f"The plug-in '{engine}' is no SQL database, so it cannot be copied.")
+        raise UsageError(f"The plug-in '{engine}' is not a SQL database, so it cannot be copied.")
     return warehouse

@@ -156,7 +156,7 @@ def report(lineage: Lineage, step: str, reporter: Reporter, store: StateStore | 
     reporter.warn(f"{VANISHED}{table.from_}. Its rows stay in the warehouse.")
     if store:
         store.database.write(_save(store, pattern, name, None))
-    return "It is no longer at the source, and leaves the runs until it is back."
+    return "It is no longer at the source, and is left out of runs until it is back."
 
 
 def _key(pattern: Pattern, table: str = "") -> str:

@@ -113,7 +113,7 @@ class Run:
         """Run the steps. Their errors become outcomes; only the state database's are raised."""
         self._store.mark_interrupted()
         with contextlib.ExitStack() as locks:
-            busy = f"Run {self.id} is going on in another process."
+            busy = f"Run {self.id} is running in another process."
             locks.enter_context(self._lock(run_lock(self.id), busy, last_use=True))
             earlier = self._store.run(self.id) if self._request.id else None
             if earlier and earlier.outcome.is_final:

@@ -200,7 +200,7 @@ class Steps:
 
     def _action_lock(self, step: _Step) -> contextlib.AbstractContextManager[None]:
         def wait() -> None:
-            step.waits("Another run is at this action. Waiting for it.")
+            step.waits("Another run is doing this action. Waiting for it.")
             step.deadline.sleep(_LOCK_POLL_SECONDS)
 
         return self._store.database.locked(action_lock(step.result.name), wait)

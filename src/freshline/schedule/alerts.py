@@ -144,7 +144,9 @@ def _tell_of_recovery(
 ) -> None:
     parts = [f"Working again: {some_of(sorted(recovered))}."] if recovered else []
     if _has_caught_up(project, job) and _close_alert(project, job, _WINDOW):
-        parts.append("The day's data is in." if _windows(project, job) else "It has run well.")
+        parts.append(
+            "The day's data is in." if _windows(project, job) else "Its last run succeeded."
+        )
     if parts:
         subjects = {row["subject"] for row in _open_alerts(project, "job = ?", job)}
         steps = project.config.job_steps(job) if job in project.config.jobs else []
@@ -166,7 +168,7 @@ def _details(run: RunResult, steps: list[StepResult]) -> list[str]:
         parts.append(f"And {count(len(rest), 'more step')}.")
     return [
         *parts,
-        f"Alerts leave out whatever may quote a row. The whole run: {command_line('log', run.id)}",
+        f"Alerts hold no values from rows. To see the whole run: {command_line('log', run.id)}",
     ]
 
 

@@ -125,8 +125,8 @@ class Executor:
             _note(project, held.run, f"The worker {self.worker} stopped and handed the run back.")
             self._hand_back(attempt, held)
         elif death or run.outcome is not Outcome.PENDING:
-            log.error("Run %s broke off. %s", held.run, death)
-            _note(project, held.run, f"The run broke off. {death}")
+            log.error("Run %s ended unexpectedly. %s", held.run, death)
+            _note(project, held.run, f"The run ended unexpectedly. {death}")
             self._hand_back(attempt, held, note=death or "")
             attempt.deaths += 1
         else:

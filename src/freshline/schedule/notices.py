@@ -206,7 +206,7 @@ def _mail(project: Project, notice: Notice, row: Row) -> None:
     for refusal in refusals:
         log.error("The mail server refused an alert for %s.", refusal)
     if behind := [address for address in pending if address not in due]:
-        raise FreshlineError(f"The alert that it ends has yet to reach {listing(behind)}.")
+        raise FreshlineError(f"The alert before it has not yet reached {listing(behind)}.")
 
 
 def _send_mail(

@@ -336,7 +336,7 @@ class Worker:
         settings = self.live.project.config.workers
         pause = settings.check_in.total_seconds()
         if not self._membership.check_in("draining" if self._stopping.is_set() else "working"):
-            log.warning("This worker was given up for lost. It drops its runs and joins again.")
+            log.warning("This worker was silent too long. It gives up its runs and starts again.")
             self._children.abandon_runs()
             self._membership.join()
         now = time.monotonic()
@@ -346,7 +346,7 @@ class Worker:
         # After an outage of the database, or a night asleep, the others get time to check in.
         if now - self._steady_since >= 2 * pause:
             for worker in self._membership.mark_lost_workers():
-                log.warning("The worker %s is lost.", worker)
+                log.warning("The worker %s has stopped answering.", worker)
                 self._due.pop("recover", None)
         return pause
 

@@ -135,7 +135,7 @@ class Http:
             elif response.is_server_error:
                 # Only a 503 says that the request was not carried out.
                 fault = RetryableError if response.status_code == 503 else Unanswered
-                raise fault(f"{self.service} has a fault of its own: {self.describe(response)}.")
+                raise fault(f"{self.service} reports an internal error: {self.describe(response)}.")
             else:
                 return response
 

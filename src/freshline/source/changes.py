@@ -103,12 +103,12 @@ class ChangeFinder:
         """
         column = next((c for c in self._candidates if stored and c.name == stored.column), None)
         if not stored or (stored.column and not column):
-            return self.everything("no summaries were stored")
+            return self.everything("no checksums were stored")
         if column and lookback_start is None and (probed := self._probed(stored, column)):
             return probed
         current = self._again(stored, column, lookback_start) if column else self._tuned()
         if current.column != stored.column:
-            return self._everything("the table outgrew its ranges", current)
+            return self._everything("the table has grown, and is split into new ranges", current)
         now, before = current.coarsened(stored.bits), stored.coarsened(current.bits)
         split = Split(column, now.bits) if column else None
         first = split.number_of(lookback_start) if split and lookback_start else None

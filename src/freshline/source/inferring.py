@@ -251,5 +251,7 @@ def _converted(values: pa.Array, column: Column, label: Mapping[bytes, bytes]) -
     if wanted.kind is Kind.JSON and own.kind is not Kind.JSON:
         return as_json(values)
     if own.kind is Kind.BINARY and values.null_count < len(values):
-        raise UnfitValue(column.name, values.drop_null()[0].as_py(), f"which is no {wanted}")
+        raise UnfitValue(
+            column.name, values.drop_null()[0].as_py(), f"which is not a valid {wanted}"
+        )
     return from_arrow(values, column)

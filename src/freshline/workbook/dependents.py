@@ -145,7 +145,7 @@ class Dependents:
                 if source and source.lower() not in known:
                     self._reporter.warn(
                         f"The model's table {table.name} reads '{source}', which is not in the "
-                        "workbook, so it cannot refresh. Mend its query in Excel."
+                        "workbook, so it cannot refresh. Correct its query in Excel."
                     )
                 elif not source or self.staleness.reaches([source.lower()]):
                     table.connection.set("refreshOnLoad", "1")

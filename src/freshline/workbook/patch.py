@@ -68,7 +68,7 @@ def refresh(
                 if drawn.overlaps(resize.claimed) and not drawn.overlaps(table.area):
                     reporter.warn(f"{table.name} has grown under a chart or shape at {drawn}.")
             if unused := body.unused_columns:
-                reporter.log(f"{table.name} has no place for {listing(unused)}; left out.")
+                reporter.log(f"{table.name} has no column for {listing(unused)}; left out.")
         dependents = Dependents(book, resizes, surveys, follower, reporter)
         model_refreshes = dependents.update(with_model)
         mergers = _replace_sheets(book, surveys, bodies, dependents, follower)

@@ -112,7 +112,7 @@ class Dbt(Command):
         if error:
             raise error
         if left := [node.name for node in due if node not in good]:
-            raise FreshlineError(f"dbt ended well, but did not run {listing(left)}.")
+            raise FreshlineError(f"dbt reported success, but did not run {listing(left)}.")
         memory.put(_BUILT, list(self._states.values()))
         unchanged = sum(bool(node.selector) for node in self._nodes) - len(ran)
         return f"dbt ran {_tally(ran)}." + (f" {unchanged:,} more had no change." * bool(unchanged))

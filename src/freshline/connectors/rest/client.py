@@ -80,7 +80,7 @@ class Client(Http):
         except httpx.InvalidURL:
             url = httpx.URL()
         if url.scheme not in ("http", "https") or not url.host:
-            raise FreshlineError(f"The link that {base.host} gave is no web address.")
+            raise FreshlineError(f"The link that {base.host} gave is not a web address.")
         if (url.host, url.port, home.scheme) == (home.host, home.port, "https"):
             # Behind a proxy, a service may not know that it is reached by https.
             url = url.copy_with(scheme="https")

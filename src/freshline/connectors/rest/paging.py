@@ -175,7 +175,7 @@ class Pager:
         """What in the last reply shows that it is not the last, if anything does."""
         settings, pages = self._settings, reply.pages or 0
         if reply.has_more is not None:
-            return "it says so" if reply.has_more else ""
+            return "it says that there are more" if reply.has_more else ""
         # Numbered pages often link to the next whether or not there is one.
         if not (settings.offset or settings.page):
             if reply.own_link:
@@ -204,7 +204,7 @@ class Pager:
                 fault = RetryableError if len(self._totals) > 1 else FreshlineError
                 raise fault(
                     f"{self._host} gave {count(self._rows)}, but its {path} is {total:,}.",
-                    remedy=f"{advice} If that is no count of all rows, set total: {NONE}",
+                    remedy=f"{advice} If that does not count all rows, set total: {NONE}",
                 )
 
 

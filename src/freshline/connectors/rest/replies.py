@@ -177,7 +177,7 @@ class Reply:
         remedy = (
             f"Set rows: {lists[0] or WHOLE}" if lists else f"If it is one row, set rows: {WHOLE}"
         )
-        what = f"no list at '{rows}'" if rows else "its rows in no place that is known"
+        what = f"no list at '{rows}'" if rows else "no list of rows in the usual places"
         raise FreshlineError(f"{self.label} has {what}.", remedy=remedy)
 
     def _refuse_errors(self) -> None:

@@ -92,7 +92,7 @@ class Connection:
         self.access, self.database = access, url.database or "default"
         for option in url.options.keys() - set(_OPTIONS):
             raise FreshlineError(
-                f"'{option}' is no option of {access.label}.{suggest(option, _OPTIONS)}"
+                f"'{option}' is not an option of {access.label}.{suggest(option, _OPTIONS)}"
             )
         (interface, port), self._place = address(url), url
         with self.translated():

@@ -207,7 +207,7 @@ def _typed(values: pa.Array, column: Column, zeroed: Counter[str]) -> pa.Array:
             return typed_or_text(values, column.type)
         if column.type.kind in MOMENTS:
             values = _without_zero_dates(values, column.name, zeroed)
-        why = f"which is no {column.type}"
+        why = f"which is not a valid {column.type}"
         values = exactly(lambda part: part.cast(_wire_type(column)), values, column.name, why)
     return values if values.type == wanted else values.cast(wanted)
 

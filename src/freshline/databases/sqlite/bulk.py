@@ -37,4 +37,6 @@ def _array(values: tuple[Any, ...], column: Column) -> pa.Array:
     except pa.ArrowTypeError:
         # A float's shortest spelling is the decimal that was stored.
         text = pa.array([None if value is None else str(value) for value in values], pa.string())
-    return exactly(lambda part: part.cast(wanted), text, column.name, f"which is no {column.type}")
+    return exactly(
+        lambda part: part.cast(wanted), text, column.name, f"which is not a valid {column.type}"
+    )

@@ -26,7 +26,7 @@ def drained(sizes: Sequence[int], max_shrink: float) -> Iterator[Observation]:
     if loads > 1 and peak >= FEWEST_ROWS and lost > max_shrink * 5 / 6 and not is_usual:
         yield Observation(
             "drain",
-            f"The table has lost rows in {loads} loads running, from {peak:,} to {rows:,} "
+            f"The table has lost rows in {loads} loads in a row, from {peak:,} to {rows:,} "
             f"(-{lost:.0%}).",
             "It has lost many rows over its last loads.",
             is_certain=True,

@@ -38,7 +38,7 @@ class Verdict:
         if self.unfilled:
             raise Waiting(
                 "\n".join([*self.unfilled, "The day looks incomplete."]),
-                remedy="The job's next slot looks again, and its last one takes what there is.",
+                remedy="The job tries again at its next slot, and loads what is there at its last.",
             )
 
 

@@ -102,7 +102,7 @@ class SftpStore(ServerStore):
         if isinstance(error, paramiko.AuthenticationException) or "authentication" in str(error):
             return CHECK_LOGIN
         if "unsupported" in str(error):
-            return "This server cannot replace a file at one stroke. Publish to another place."
+            return "This server cannot replace a file in one step. Publish to another place."
         return CHECK_RIGHTS if isinstance(error, PermissionError) else ""
 
 

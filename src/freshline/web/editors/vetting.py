@@ -36,7 +36,7 @@ def _faults(
         latest = project.store.latest(outside) if outside else {}
         never = [step for step in outside if not (step in latest and latest[step].succeeded_at)]
         message = (
-            f"The job {job} would stop short: its steps need {some_of(never)}, which no run has "
+            f"The job {job} could not finish: its steps need {some_of(never)}, which no run has "
             "made yet. Tick them in that job, or run them first."
         )
         yield from (((renamed.get(job, job), step), message) for step in never)
