@@ -124,9 +124,11 @@ def test_a_files_card_number_is_left_out_though_it_reads_as_a_number(rig):
 PRIVATE = """password PASSWORD_HASH userPassword encrypted_password passwd pwd pwhash password2
     client_secret secret_key api_key APIKey access_token ssn employeeSSN ssn_encrypted cvv
     social_security_number credit_card CardNo card_number national_id passport_no
-    password_old userpwd clientsecret pass_hash social_security CUSTSSN ni_number"""
+    password_old userpwd clientsecret pass_hash social_security CUSTSSN ni_number
+    tax_id TaxID customer_tax_id taxpayer_id tax_id_number tax_no tax_file_number"""
 ORDINARY = """password_changed_by has_password secretary secret_santa passport_country card_type
-    discard_number lesson key token compass_heading national_holiday scorecard_no passenger assn"""
+    discard_number lesson key token compass_heading national_holiday scorecard_no passenger assn
+    tax tax_rate tax_code tax_id_type syntax_id"""
 
 
 @pytest.mark.parametrize("name", [*PRIVATE.split(), *ORDINARY.split()])

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 
 from freshline.config import Config
 from freshline.config.checks import Check
+from freshline.config.modes import VALID_TO
 from freshline.config.references import folded, steps_by_target
 from freshline.errors import FreshlineError, RetryableError, Stopped
 from freshline.load.conditions import Conditions
 from freshline.load.goal import Goal
 from freshline.load.outcome import Outcome, new_version
 from freshline.load.request import CheckResult, Finding
+from freshline.source.selection import find_column
 from freshline.warehouse.contract import FEWEST_ROWS, Target
 from freshline.warehouse.diffs import SAMPLE_ROWS, shortened
 from freshline.warehouse.quarantine import Rule
@@ -86,20 +88,45 @@ def run_checks(goal: Goal, target: Target, done: Outcome) -> Checked:
         if result.failures and check.level == "block":
             figure = _repeats(check, conditions) if check.unique else result.failures
             failures[name] = Finding(f"check {name}", result.message, figure)
-    if too_many := _too_many_rejected(done, goal.table.max_rejected):
+    rejected = _rejected_now(conditions)
+    if too_many := _too_many_rejected(conditions, done, rejected):
         why = (r.message for r in results.values() if r.level == "quarantine" and r.failures)
         message = "\n".join([too_many, *why])
-        failures["max_rejected"] = Finding("rejected", message, done.record.rejected)
+        failures["max_rejected"] = Finding("rejected", message, rejected)
     return Checked(tuple(results.values()), failures)
 
 
-def _too_many_rejected(done: Outcome, allowed: float) -> str:
-    record, refused = done.record, done.arrived - done.staged.changes.added
-    if record.rejected and (share := record.rejected / record.all_rows) > allowed:
+def _live_now(conditions: Conditions) -> tuple[int, str]:
+    """How many rows the table has without its past versions, and what to call them."""
+    if (target := conditions.target).current:
+        return target.count(target.current), "current row"
+    return conditions.record.rows, "row"
+
+
+def _rejected_now(conditions: Conditions) -> int:
+    target, rejected = conditions.target, conditions.record.rejected
+    if not (target.current and rejected):
+        return rejected
+    end = find_column(VALID_TO, target.columns(), "mode")
+    reasons = {
+        conditions.reason(c) for c in conditions.goal.table.checks if c.level == "quarantine"
+    }
+    rows = " union all ".join(target.rejected_rows(reason, [end]) for reason in reasons)
+    return int(
+        target.fetch(f"select count(*) from ({rows}) r where {conditions.any_null([end])}")[0][0]
+    )
+
+
+def _too_many_rejected(conditions: Conditions, done: Outcome, rejected: int) -> str:
+    if not rejected:
+        return ""
+    allowed, (live, noun) = conditions.goal.table.max_rejected, _live_now(conditions)
+    if (share := rejected / (live + rejected)) > allowed:
         return (
-            f"{record.rejected:,} of {count(record.all_rows)} ({100 * share:.3g}%) would be "
+            f"{rejected:,} of {count(live + rejected, noun)} ({100 * share:.3g}%) would be "
             f"rejected, and `max_rejected` allows {100 * allowed:.3g}%."
         )
+    refused = done.arrived - done.staged.changes.added
     # In a large table a whole day is a small share, and the mail would go out without it.
     if refused >= FEWEST_ROWS and refused > max(0.5, allowed) * done.arrived:
         return f"{refused:,} of the {done.arrived:,} new rows would be rejected."
@@ -126,8 +153,9 @@ def _named(name: str) -> Iterator[None]:
 def _run(check: Check, conditions: Conditions) -> CheckResult:
     name, record = conditions.name(check), conditions.record
     if check.min_rows is not None:
-        lacking = max(0, check.min_rows - record.rows)
-        message = f"Check {name} failed: the table would have {count(record.rows)}."
+        live, noun = _live_now(conditions)
+        lacking = max(0, check.min_rows - live)
+        message = f"Check {name} failed: the table would have {count(live, noun)}."
         return CheckResult(name, check.level, lacking, message if lacking else "")
     is_aside = check.level == "quarantine"
     if is_aside and not record.rejected:

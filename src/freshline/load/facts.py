@@ -57,7 +57,7 @@ def gather_facts(
         span = goal.timeline.requested_span(source, goal.request.start, goal.request.end)
         read = finder.span(span, None if goal.why_reread(source) else stored)
     elif goal.has_checksums:
-        read = _by_checksums(goal, source, finder, stored)
+        read = _by_checksums(goal, source, finder, stored, target)
     else:
         read = _without_checksums(goal, source, window, dry_run=dry_run)
     return replace(facts_of_rows(goal, source, read, target, dialect), stored_summary=stored)
@@ -87,13 +87,24 @@ def _why_all(goal: Goal, source: Snapshot) -> str:
 
 
 def _by_checksums(
-    goal: Goal, source: Snapshot, finder: ChangeFinder, stored: Summary | None
+    goal: Goal,
+    source: Snapshot,
+    finder: ChangeFinder,
+    stored: Summary | None,
+    target: Target | None,
 ) -> Read:
     if why := _why_all(goal, source):
         return finder.everything(why)
     record, cursor = goal.state.record, source.cursor
     start = goal.timeline.lookback_start(cursor, record) if cursor and record else None
-    return finder.changes(stored, start, is_mirror=not goal.table.policy.keeps_rows)
+    is_mirror = not goal.table.policy.keeps_rows
+    read = finder.changes(stored, start, is_mirror=is_mirror)
+    if is_mirror and target and read.compared:
+        # A row that has moved back out of the part compared would pass for one that was deleted.
+        older = source.count(read.window) - (read.expected or 0) - read.unchanged_rows
+        if older > target.count(read.window) - target.count([*read.window, read.compared]):
+            return finder.changes(stored, None, is_mirror=True)
+    return read
 
 
 def _without_checksums(goal: Goal, source: Snapshot, window: list[Span], *, dry_run: bool) -> Read:

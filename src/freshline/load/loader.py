@@ -18,8 +18,9 @@ from freshline.load.checks import with_references
 from freshline.load.diff import read_diff
 from freshline.load.goal import Goal
 from freshline.load.load import load_table
-from freshline.load.masking import MaskKey, find_key, without_clear_values
+from freshline.load.masking import MaskKey, find_key
 from freshline.load.preview import heading, preview
+from freshline.load.redaction import RedactingReporter, redacted_errors
 from freshline.load.request import LoadHeld
 from freshline.load.verify import Verification, verify
 from freshline.registry import SOURCES
@@ -145,7 +146,8 @@ class Loader:
                 goal = self._goal(request, new_table, source, key)
                 return preview(goal, source, None, warehouse.dialect)
 
-        return starting_again(attempt, request)
+        with redacted_errors(config.tables[name]):
+            return starting_again(attempt, request)
 
     def source(self, request: LoadRequest) -> Source:
         """A table's source, to look at. Its masks are not those of a load."""
@@ -178,7 +180,7 @@ class Loader:
                     goal = self._goal(request, target.state, source, key)
                     return work(replace(goal, masks_upstream=masks), source, target)
 
-        with without_clear_values(table):
+        with redacted_errors(table):
             return starting_again(attempt, request)
 
     def _goal(self, request: LoadRequest, state: TableState, source: Source, key: MaskKey) -> Goal:
@@ -192,8 +194,8 @@ class Loader:
 
     def _context(self, request: LoadRequest, key: MaskKey) -> SourceContext:
         table = self._config.tables[request.table]
-        folder = self._config.folder
-        return SourceContext(table, folder, request.deadline, request.reporter, mask_key=key.secret)
+        folder, reporter = self._config.folder, RedactingReporter(request.reporter, table)
+        return SourceContext(table, folder, request.deadline, reporter, mask_key=key.secret)
 
     def _source(self, request: LoadRequest, key: MaskKey, state: TableState) -> Source:
         context = replace(

@@ -1,8 +1,6 @@
 """The key by which values are masked, and what a new `mask` means for a table's columns."""
 
-import contextlib
 import hmac
-import re
 import secrets
 import threading
 from collections.abc import Collection, Iterator
@@ -11,10 +9,9 @@ from pathlib import Path
 
 from freshline.columns import MASK, TEXT, Column, Kind, common_type
 from freshline.config import Config
-from freshline.config.tables import Table
 from freshline.config.values import SHORTEST_MASK_KEY
 from freshline.databases.dialect import WarehouseDialect
-from freshline.errors import FreshlineError, Held
+from freshline.errors import FreshlineError
 from freshline.folders import close_to_others, keep_out_of_git
 from freshline.load.goal import Goal
 from freshline.load.request import Finding, LoadRequest
@@ -25,9 +22,8 @@ from freshline.warehouse.contract import Target, matching
 from freshline.wording import listing
 
 KEY_FILE = "mask.key"
+_WRONG_KEY = "mask key"
 _MAKING = threading.Lock()
-# Messages put a value in quotes, or after an equals sign.
-_QUOTED = re.compile(r"""(?<!\w)b?["'].*(["'](?!\w)|\.\.\.)|(?<= = ).+?(?= occurs)""")
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ def find_key(
     known, path = _known_keys(target) if target else {}, config.folder / KEY_FILE
     with _MAKING:
         text = config.mask_key.get_secret_value() if config.mask_key else _read(path)
-        if not text and may_make and (request.accept or not known):
+        if not text and may_make and (request.accepts(Finding(_WRONG_KEY, "")) or not known):
             _make(path, secrets.token_hex(32))
             request.reporter.log(f"Made the masking key {path}. Back it up, and keep it secret.")
             text = _read(path)
@@ -65,7 +61,7 @@ def find_key(
         f"{fault} that masked {tables}. Restore {path} from a backup, or give that key as "
         "`mask_key`. With a new key, no mask will match those made before."
     )
-    return MaskKey(key.secret, Finding("mask key", message))
+    return MaskKey(key.secret, Finding(_WRONG_KEY, message))
 
 
 def _known_keys(target: Target) -> dict[str, str]:
@@ -154,17 +150,3 @@ def findings(goal: Goal, source: Description) -> Iterator[Finding]:
 
 def _among(column: Column, names: Collection[str]) -> bool:
     return bool(matching([column], names))
-
-
-@contextlib.contextmanager
-def without_clear_values(table: Table) -> Iterator[None]:
-    """An error about a masked column must not quote its value, or the run log would keep it."""
-    try:
-        yield
-    except FreshlineError as error:
-        text = error.message
-        quotes_names = isinstance(error, Held) or text.startswith("`")
-        if not quotes_names and any(n.lower() in text.lower() for n in table.mask):
-            error.message = _QUOTED.sub("[a masked value]", text)
-            error.args = (error.message,)
-        raise

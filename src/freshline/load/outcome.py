@@ -44,6 +44,9 @@ def record_unchanged(goal: Goal) -> TableRecord:
     blank = TableRecord(version="", mode="", rows=0, loaded_at=now, changed_at=now)
     record = (state.record or blank).model_copy(deep=True)
     record.mode, record.loaded_at = goal.table.mode, now
+    if goal.why_reread():
+        # The cursor may have been another column.
+        record.newest = None
     record.safe_until = goal.timeline.safe_until(record.newest)
     record.masks_upstream = list(goal.masks_upstream)
     if state.has_untagged_rows and "" in state.others:

@@ -45,7 +45,11 @@ def plan_schema(
         storage.check_names(state.name, wanted, dialect)
         storage.check_cursor(facts.source, facts.types)
     if not state.columns:
-        return SchemaPlan(SchemaChanges(added=wanted))
+        # If it was dropped, its rejected rows and its undo data may still have clear values.
+        names = set(facts.source.masked) - set(state.record.masked) if state.record else ()
+        wanted = [Column(c.name, dialect.storable(TEXT)) if c.name in names else c for c in wanted]
+        clear = [column for column in wanted if column.name in names]
+        return SchemaPlan(SchemaChanges(added=wanted, masked=clear))
     stored = matching(state.columns, [c.name for c in (*facts.source.columns, *own)])
     added = [column for column in wanted if column.name not in stored]
     retyped, notes, objections = _retyped(goal, facts, dialect, replacing=replacing)

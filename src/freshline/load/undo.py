@@ -4,6 +4,7 @@ from datetime import datetime
 
 from freshline.columns import MOMENTS, Column
 from freshline.config import Config
+from freshline.config.modes import MODES
 from freshline.errors import UsageError
 from freshline.load.checks import quarantine, with_references
 from freshline.load.diff import diff_of_load
@@ -56,9 +57,14 @@ def undo_load(
             f"{name} was changed outside freshline since its last load, so nothing was undone.",
             remedy="Run the table first, which compares it with its source.",
         )
+    if MODES[state.record.mode].keeps_versions != goal.table.policy.keeps_versions:
+        raise UsageError(
+            f"{name} was last loaded in mode {state.record.mode}, so nothing was undone.",
+            remedy="To undo that load, set the mode back first.",
+        )
     known = [Column(*each) for each in goal.known_types.items()]
-    cursors = list(matching(known, [goal.table.renamed(goal.table.cursor or "")]).values())
-    key = list(matching(known, [*map(goal.table.renamed, goal.table.key)]).values())
+    cursors = list(matching(known, goal.stored_names([goal.table.cursor or ""])).values())
+    key = list(matching(known, goal.stored_names(goal.table.key)).values())
     staged = target.take_back(notes[0], cursors or key, request.now)
     summary = _summary_after(goal, target, staged)
     record = state.record.model_copy(deep=True)

@@ -8,7 +8,7 @@ from freshline.runs.request import RunRequest
 from freshline.runs.results import Outcome, StepResult
 from freshline.runs.store import StateStore
 
-_KEY = "hold"
+HOLD = "hold"
 _UNATTENDED = ("schedule", "task", "launcher")
 # Of a hold that cleared by itself, or whose figures were not kept.
 _COVERS_NOTHING: dict[str, Any] = {"message": "", "latest": {}, "told": {}}
@@ -16,7 +16,7 @@ _COVERS_NOTHING: dict[str, Any] = {"message": "", "latest": {}, "told": {}}
 
 def charts_of_hold(store: StateStore, table: str) -> list[Chart]:
     """The figures behind a table's latest hold, against their history."""
-    charts = (store.recall(table, _KEY) or {}).get("charts", ())
+    charts = (store.recall(table, HOLD) or {}).get("charts", ())
     return [Chart(**chart | {"history": tuple(map(tuple, chart["history"]))}) for chart in charts]
 
 
@@ -30,7 +30,7 @@ class Consent:
         for table in tables:
             outcome = latest[table].outcome if table in latest else Outcome.UNCHANGED
             if self.is_given(table) or not outcome.is_good:
-                hold = store.recall(table, _KEY) or (outcome is Outcome.HELD and _COVERS_NOTHING)
+                hold = store.recall(table, HOLD) or (outcome is Outcome.HELD and _COVERS_NOTHING)
                 self._holds |= {table: hold} if hold else {}
 
     def is_given(self, table: str) -> bool:
@@ -55,8 +55,8 @@ class Consent:
         told = self._holds.get(step.name, _COVERS_NOTHING)["told"]
         is_unseen = told and self._request.triggered_by in _UNATTENDED
         hold = {"message": step.message, "latest": figures, "told": told if is_unseen else figures}
-        self._store.remember(step.name, _KEY, hold | {"charts": list(map(vars, charts))})
+        self._store.remember(step.name, HOLD, hold | {"charts": list(map(vars, charts))})
 
     def published(self, table: str) -> None:
         if table in self._holds:
-            self._store.remember(table, _KEY, None if self.is_given(table) else _COVERS_NOTHING)
+            self._store.remember(table, HOLD, None if self.is_given(table) else _COVERS_NOTHING)

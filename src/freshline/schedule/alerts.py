@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 
+from freshline.columns import TEXT, Column
 from freshline.load.request import FLAG
 from freshline.runs.database import Row
 from freshline.runs.growth import growth
@@ -23,6 +24,7 @@ from freshline.schedule.done import progress
 from freshline.schedule.excerpts import excerpt
 from freshline.schedule.notices import Notice, are_stuck, ping, post
 from freshline.schedule.retrying import waits_for_file
+from freshline.source.selection import looks_private
 from freshline.wording import count, duration
 
 LONG_WAIT = timedelta(minutes=15)
@@ -337,10 +339,12 @@ def _archives(project: Project) -> Iterable[tuple[str, str, Notice]]:
     archives = [name for name, table in config.tables.items() if table.policy.watches_for_gaps]
     for name, latest in project.store.latest(archives).items():
         jobs = [job for job in config.jobs if name in config.job_steps(job)]
+        is_private = looks_private(Column(config.tables[name].cursor or "", TEXT))
         for gap in latest.gaps[-1:]:
+            after, before = ("[...]", "[...]") if is_private else (gap["after"], gap["before"])
             text = (
-                f"The archive ended at {gap['after']}, and its source now begins at "
-                f"{gap['before']}. Rows between them may have expired before they were loaded."
+                f"The archive ended at {after}, and its source now begins at {before}. "
+                "Rows between them may have expired before they were loaded."
             )
             title = f"The archive {name} has a gap"
             yield f"gap {name}", gap["after"], Notice("trouble", title, [text], jobs)

@@ -22,13 +22,14 @@ _NUMBER = r" ?(number|num|no|nr)"
 _ID_NUMBER = re.compile(
     r"(((?<!a)ssn|\bnino|\bnational ?(id|identity|insurance)|social ?security"
     rf"|(credit|debit) ?card)({_NUMBER})?|\b(card|cc|ni|passport|social ?insurance){_NUMBER}"
+    rf"|\btax ?(payer ?)?((id|identification|file)({_NUMBER})?|{_NUMBER})"
     rf"|\b(cvv|cvc|card ?pan)){_STORED_AS}"
 )
 _A_FLAG = re.compile(r"(has|is|needs|must|use|uses|requires?) ")
 
 
 def looks_private(column: Column, *, is_inferred: bool = False) -> bool:
-    """Whether the name plainly marks a password, a secret, a card or a national id number.
+    """Whether the name plainly marks a password, a secret, a card, or a national or tax id.
 
     Where the type `is_inferred` from text, such a number may well have been read as a number.
     """

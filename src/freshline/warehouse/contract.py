@@ -147,7 +147,8 @@ class Delta:
     """The rows that a load touches, less those that age out of a window.
 
     Each side is a query for `columns` and `_fl_id`, a digest of the row's identity, or is blank if
-    it has no rows. A changed row is on both sides, under one `_fl_id`.
+    it has no rows. A changed row is on both sides, under one `_fl_id`. If rows are removed,
+    `outgoing` has the table's other columns too.
     """
 
     columns: Sequence[Column]

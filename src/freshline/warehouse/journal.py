@@ -7,11 +7,12 @@ import functools
 import hashlib
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from freshline.columns import BIGINT, INTEGER, TEXT, Column
+from freshline.config.modes import MODES
 from freshline.databases.session import RightLacking
 from freshline.errors import FreshlineError
 from freshline.names import BOOKKEEPING_PREFIX, TableName
@@ -65,6 +66,7 @@ class Journal:
     def __init__(self, table: Table, name: TableName, record: TableRecord | None) -> None:
         self._table, self._name = table, journal_name(name)
         self.state = record.journal if record else None
+        self._had_versions = bool(record and MODES[record.mode].keeps_versions)
         self._is_recording = self._is_undoing = False
         self._repeated: list[str] = []
 
@@ -89,12 +91,16 @@ class Journal:
         now = int(record.loaded_at.timestamp())
         for accepted in self._repeated:
             self._delete(accepted)
-        if staged.changes and self._is_recording and staged.delta:
-            self._add(staged, staged.versions() if staged.versions else staged.delta, now)
-        elif staged.changes and self.state and not self._is_undoing:
+        delta = staged.delta if self._is_recording else None
+        is_unrecorded = staged.changes and not (delta or self._is_undoing)
+        if self.state and (
+            is_unrecorded or self._had_versions != MODES[record.mode].keeps_versions
+        ):
             # The earlier loads can no longer be reached.
             self._delete("1 = 1")
             self.state = None
+        if staged.changes and delta:
+            self._add(staged, staged.versions() if staged.versions else delta, now)
         state, oldest = self.state, now - UNDO_DAYS * _DAY
         # At most once a day, and not while undone rows may still be waiting at the source.
         if state and state.first < oldest - _DAY and not record.is_undone:
@@ -103,6 +109,26 @@ class Journal:
             state = state.model_copy(update={"first": oldest, "undone": undone})
             self.state = state if state.last >= oldest else None
         return self.state
+
+    def follow_renames(self, renamed: Mapping[str, Column]) -> None:
+        """Have the headers call columns by their new names, as the rows already do."""
+        if not (renamed and self.state and self.side.stored.columns):
+            return
+        side, names = self.side, {old.name: new for new, old in renamed.items()}
+        headers = f"select _fl_load, _fl_note from {self._rows(f'_fl_side = {_HEADER}')}"
+        for number, text in side.session.fetch(headers):
+            note = json.loads(text)
+            # A column that takes over another's values was filled whenever that one was.
+            note["omitted"] = [names.get(n, n) for n in note["omitted"] if n not in renamed]
+            note["identity"] = [names.get(n, n) for n in note["identity"]]
+            if json.dumps(note) != text:
+                side.session.execute(
+                    f"update {side.dialect.written(side.sql)}"
+                    f" set _fl_note = {side.dialect.text(json.dumps(note))}"
+                    f" where {side.owned} and _fl_side = {_HEADER} and _fl_load = {number}"
+                )
+        undone = [names.get(name, name) for name in self.state.undone]
+        self.state = self.state.model_copy(update={"undone": undone})
 
     def loads(self, now: datetime) -> list[Note]:
         """Those that can be undone, the latest first."""
@@ -122,12 +148,18 @@ class Journal:
     ) -> Staged:
         """Reverse the latest load. The columns `near`, which are cheap to match, find its rows."""
         table, dialect, number = self._table, self._table.dialect, int(note.load.at.timestamp())
-        columns = [column for column in table.others([]) if column.name not in note.omitted]
-        columns = [column for column in columns if self.side.like([column])]
+        whole = [column for column in table.others([]) if self.side.like([column])]
+        columns = [column for column in whole if column.name not in note.omitted]
         identity = [column for column in columns if column.name in note.identity]
         names, digest = dialect.names(columns), dialect.digest(columns)
         came, rows_came = self._copied(f"_fl_load = {number} and _fl_side = {_CAME}", columns)
-        went, rows_went = self._copied(f"_fl_load = {number} and _fl_side = {_WENT}", columns)
+        went, rows_went = self._copied(f"_fl_load = {number} and _fl_side = {_WENT}", whole)
+        removed = ""
+        if note.load.removed and whole != columns and not current:
+            # These come back whole. A changed row has kept the values that the load omitted.
+            alone = f"not ({keys.staged_keys(table, identity, came)})" if identity else "1 = 1"
+            removed = table.scratch("removed", f"select * from {went} where {alone}")
+            rows_went -= table.session.execute(f"delete from {went} where {alone}")
         counted = (
             f"select {digest} as _fl_hash, count(*) as _fl_times from {came} group by {digest}"
         )
@@ -156,6 +188,10 @@ class Journal:
             )
         delta = difference.delta(keep=False)
         changes = difference.apply(keep=False)
+        if removed:
+            own_id = dialect.key_digest(identity or columns)
+            delta |= Delta(columns, identity, f"select {names}, {own_id} as _fl_id from {removed}")
+            changes = replace(changes, added=changes.added + table.insert(whole, removed))
         if current:
             load, delta = note.load, current_side(table, delta)
             versions = changes.growth - load.removed
@@ -204,20 +240,21 @@ class Journal:
             # What an earlier table of this name left.
             self._delete("1 = 1")
         number = max(now, state.last + 1 if state else 0)
+        omitted = self._table.others(delta.columns)
         note = {
             "counts": changes.counts,
-            "omitted": [column.name for column in self._table.others(delta.columns)],
+            "omitted": [column.name for column in omitted],
             "identity": [column.name for column in delta.identity],
         }
-        sides = " union all ".join(
-            f"select {names}, {side} as _fl_side from ({rows}) r"
-            for rows, side in ((delta.incoming, _CAME), (delta.outgoing, _WENT))
-            if rows
-        )
-        extra = self.side.extra
-        if sides:
+        extra, sides = self.side.extra, {_CAME: delta.incoming, _WENT: delta.outgoing}
+        if omitted and changes.removed:
+            whole = [*delta.columns, *omitted]
+            values = f"{self._table.dialect.names(whole)}, {number}, {_WENT}"
+            self.side.insert([*whole, *extra[:2]], f"({sides.pop(_WENT)}) s", values)
+        selects = (f"select {names}, {n} as _fl_side from ({r}) r" for n, r in sides.items() if r)
+        if rows := " union all ".join(selects):
             values = f"{names}, {number}, _fl_side"
-            self.side.insert([*delta.columns, *extra[:2]], f"({sides}) s", values)
+            self.side.insert([*delta.columns, *extra[:2]], f"({rows}) s", values)
         header = f"{number}, {_HEADER}, {self._table.dialect.text(json.dumps(note))}"
         self.side.insert(extra, "(select 1 as _fl_one) o", header)
         self.state = (state or JournalState(first=number)).model_copy(update={"last": number})

@@ -77,10 +77,12 @@ class Difference:
         if self.changed or (self.gone and not keep):
             listed = f"select _fl_hash from {self._outgoing(keep=keep)}"
             rows = f"{table.sql} where {self._scope}"
+            whole = [*self._columns, *table.others(self._columns)]
+            names = table.dialect.names(whole)
             select = f"select {names}, {self._id} as _fl_id from {rows}"
             select += f" and {self._hash} in ({listed})"
             if self._twins or (keep and self._surplus):
-                numbered = self._numbered(self._columns, rows, "_fl_new", "_fl_old > _fl_new")
+                numbered = self._numbered(whole, rows, "_fl_new", "_fl_old > _fl_new")
                 select = f"select {names}, _fl_id from ({numbered}) n where _fl_rank > 0"
                 select += " and _fl_rank <= _fl_come" * keep
             outgoing = f"select {names}, _fl_id from {table.scratch('outgoing', select)}"

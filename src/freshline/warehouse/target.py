@@ -127,6 +127,7 @@ class SqlTarget(Target):
             )
         for side in sides:
             side.follow()
+        self.journal.follow_renames(schema.renamed)
         self._erase(schema, sides, context)
         if writes and self._quarantine:
             lost = [column for column, discard in schema.retyped if discard]

@@ -1,0 +1,187 @@
+"""Where two features meet: hiding, undo, history, quarantine and `lookback`."""
+
+import pytest
+
+from freshline import UsageError
+from tests.load.rig import NOW, only
+from tests.load.test_erasure import copies
+from tests.load.test_undo import everything, undo
+
+pytestmark = only(["sqlite"], ["duckdb"])
+UPSERT = {"mode": "upsert", "key": "id", "cursor": "id"}
+SMALL = {"between": {"column": "n", "max": 9}, "level": "quarantine"}
+
+
+def people(rig, rows=3, **settings):
+    rig.source.run("create table t(id int primary key, mail varchar(30), n int)")
+    rig.source.insert("t", [(n, f"{n}@clear", 1) for n in range(1, rows + 1)])
+    rig.table(**settings)
+
+
+def accepted(rig, **options):
+    assert rig.run(**options).outcome == "held"
+    step = rig.run(accept=True, **options)
+    assert step.outcome.is_good, step.message
+
+
+@pytest.mark.parametrize("hiding", ["mask", "exclude"])
+def test_hiding_erases_the_sample_of_a_first_load_that_was_held(rig, hiding):
+    people(rig, checks=[{"min_rows": 5}])
+    assert rig.run().outcome == "held"
+    assert "_freshline_diffs" in copies(rig)
+    rig.table(**{hiding: "mail"})
+    assert rig.run().outcome == "updated"
+    assert copies(rig) == set()
+
+
+def test_hiding_erases_a_value_that_an_error_quoted(rig):
+    people(rig, mode="history", key="mail", sql="select mail, id from t", from_="src")
+    rig.source.run("update t set mail = '1@clear'")
+    assert "1@clear occurs more than once" in rig.run().message
+    rig.table(mask="mail")
+    assert rig.run().outcome == "updated"
+    assert copies(rig) == set()
+
+
+@pytest.mark.parametrize("hiding", [{"mask": "mail"}, {"mask": "address"}, {"exclude": "mail"}])
+def test_no_note_or_error_about_a_file_quotes_a_hidden_value(rig, hiding):
+    rows = "".join(f"{n},{n}\n" for n in range(50))
+    (rig.folder / "t.csv").write_text(f"id,mail\n{rows}50,x@clear\n")
+    rig.table(file="t.csv", rename={"mail": "address"}, **hiding)
+    assert "@clear" not in rig.plan()
+    assert rig.run().outcome == "updated"
+    rig.tables["t"]["columns"] = {"mail": "integer"}
+    rig.run()
+    assert copies(rig) == set()
+
+
+def test_nor_a_value_of_a_column_that_looks_private(rig):
+    rows = "".join(f"{n},{n}\n" for n in range(50))
+    (rig.folder / "t.csv").write_text(f"id,Tax ID\n{rows}50,x@clear\n")
+    rig.table(file="t.csv")
+    assert rig.run().outcome == "updated"
+    assert copies(rig) == set()
+
+
+def test_rejected_rows_are_masked_though_their_table_was_dropped(rig):
+    people(rig, 30, checks=[SMALL], **UPSERT)
+    rig.source.run("update t set n = 10 where id = 1")
+    assert rig.run().outcome == "updated"
+    rig.source.run("update t set n = 2 where id = 2", "delete from t where id = 1")
+    assert rig.run().outcome == "updated"
+    rig.warehouse.run("drop table t")
+    rig.tables["t"]["mask"] = "mail"
+    assert rig.run(accept=True).outcome == "updated"
+    assert copies(rig) == set()
+    assert len(rig.warehouse.value("select mail from t_rejected")) == 40
+
+
+def test_consent_to_something_else_makes_no_new_masking_key(rig):
+    people(rig, 30, mask="mail")
+    rig.run()
+    rig.source.run("delete from t where id > 5")
+    assert rig.run().outcome == "held"
+    (rig.folder / "mask.key").unlink()
+    assert "mask.key is missing" in rig.run(accept=True).message
+    assert not (rig.folder / "mask.key").exists()
+
+
+def without_mail(rig, **settings):
+    """A table that keeps a column which its source has lost."""
+    people(rig, **settings)
+    rig.run()
+    rig.source.run("alter table t drop mail")
+    accepted(rig)
+
+
+@pytest.mark.parametrize("mode", [UPSERT, {"mode": "append", "cursor": "id"}])
+def test_undo_puts_back_the_values_of_a_column_that_the_source_had_lost(rig, mode):
+    without_mail(rig, **mode)
+    before = everything(rig)
+    rig.source.run("delete from t where id = 2", "update t set n = 5 where id = 3")
+    accepted(rig, full=True)
+    undo(rig)
+    assert everything(rig) == before
+
+
+@pytest.mark.parametrize("mode", [UPSERT, {"mode": "history", "key": "id", "track": "id"}])
+def test_undo_after_the_key_is_renamed(rig, mode):
+    without_mail(rig, **mode)
+    before = everything(rig)
+    rig.source.run("update t set n = 10 - id")
+    rig.run()
+    rig.tables["t"]["rename"] = {"id": "number"}
+    rig.run()
+    done = undo(rig)
+    assert (everything(rig), done.changed, done.added) == (before, 3, 0)
+
+
+def test_a_correction_in_a_column_that_was_renamed_after_an_undo_is_not_held(rig):
+    people(rig, **UPSERT)
+    rig.run()
+    rig.source.run("update t set n = 100")
+    rig.run()
+    undo(rig)
+    rig.source.run("update t set n = 1")
+    rig.tables["t"]["rename"] = {"n": "amount"}
+    rig.run()
+    rig.source.run("update t set n = 2")
+    assert rig.run().outcome == "updated"
+
+
+def test_undo_does_not_reach_back_past_a_change_into_a_history(rig):
+    people(rig, **UPSERT)
+    rig.run()
+    rig.source.run("update t set n = 2")
+    rig.run()
+    rig.tables["t"]["mode"] = "history"
+    with pytest.raises(UsageError, match="set the mode back"):
+        undo(rig)
+    rig.run()
+    with pytest.raises(UsageError, match="no load to undo"):
+        undo(rig)
+
+
+def with_many_versions(rig, check):
+    people(rig, 10, mode="history", key="id", checks=[check], max_rejected="20%")
+    for n in range(2, 7):
+        rig.source.run(f"update t set n = {n}")
+        assert rig.run().outcome == "updated"
+
+
+def test_past_versions_do_not_make_up_min_rows(rig):
+    with_many_versions(rig, {"min_rows": 10})
+    rig.source.run("delete from t where id = 1")
+    assert "the table would have 9 current rows" in rig.run().message
+
+
+def test_past_versions_do_not_hide_how_many_rows_are_rejected(rig):
+    with_many_versions(rig, SMALL)
+    for spoiled in range(1, 4):
+        rig.source.run(f"update t set n = {spoiled} + 20 * (id in ({spoiled}, {spoiled + 1}))")
+        assert rig.run().outcome == "updated"
+    rig.source.run("update t set n = 10")
+    assert "10 of 10 current rows (100%) would be rejected" in rig.run().message
+
+
+def test_lookback_keeps_a_row_that_moves_out_of_the_part_compared(rig):
+    rig.source.run("create table t(id int primary key, day date)")
+    rig.source.insert("t", [(n, f"2026-06-{1 + n % 14:02}") for n in range(700)])
+    rig.table(mode="window", cursor="day", keep="30d", lookback="2d")
+    rig.run()
+    rig.source.run("delete from t where id = 27")
+    assert rig.run().rows_read < 200
+    rig.source.run("update t set day = '2026-06-01' where id = 13")
+    assert rig.run().rows_total == 699
+    assert rig.verify().ok
+
+
+def test_the_newest_value_follows_a_change_of_cursor(rig):
+    rig.source.run("create table t(id int, day date)", "insert into t values (7, '2026-06-14')")
+    rig.table(cursor="id")
+    assert rig.run().newest == "7"
+    rig.table(mode="archive", cursor="day", source_keeps="30d")
+    assert rig.run().newest == "2026-06-14"
+    rig.table()
+    rig.run()
+    assert rig.run(accept=True, now=NOW).newest is None
