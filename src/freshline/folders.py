@@ -7,7 +7,8 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from freshline.errors import FreshlineError
@@ -15,13 +16,12 @@ from freshline.errors import FreshlineError
 OWN_FOLDER = ".freshline"
 SHARING_VIOLATIONS = (32, 33)
 """Windows' errors for a file that another program has open, or has locked a part of."""
+_REPLACING_SECONDS = 2 if sys.platform == "win32" else 0
 
 
 @contextlib.contextmanager
 def draft_of(path: Path, content: bytes) -> Iterator[Path]:
     """A complete file beside `path` and with its permissions, to be renamed over it."""
-    import tempfile
-
     if exists := path.exists():
         # Renaming over a file needs no right to write it, but a read-only file is meant to stay.
         path.open("r+b").close()
@@ -37,6 +37,28 @@ def draft_of(path: Path, content: bytes) -> Iterator[Path]:
         yield draft
     finally:
         draft.unlink(missing_ok=True)
+
+
+def replace_file(path: Path, draft: Path, check: Callable[[], None] = lambda: None) -> None:
+    """Rename `draft` over `path`. `check` comes before each try, and raises to keep `path`.
+
+    Windows refuses while either is open, as in a virus scanner or a worker that reads it.
+    """
+    give_up = time.monotonic() + _REPLACING_SECONDS
+    while True:
+        check()
+        try:
+            draft.replace(path)
+            return
+        except PermissionError:
+            if time.monotonic() >= give_up:
+                raise
+        time.sleep(0.05)
+
+
+def temporary_folder(inside: Path | None = None) -> tempfile.TemporaryDirectory[str]:
+    """Work that is done must not fail because a virus scanner still has a file of it open."""
+    return tempfile.TemporaryDirectory(prefix="freshline-", dir=inside, ignore_cleanup_errors=True)
 
 
 def make_folder(path: Path) -> Path:

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from freshline.deadline import Deadline
@@ -31,6 +31,11 @@ def run_quietly(command: Sequence[str], deadline: Deadline) -> str:
         said: bytes = process.communicate()[1]
     deadline.check()
     return said.decode(errors="replace")
+
+
+def as_variables(given: Mapping[str, str]) -> dict[str, str]:
+    """Windows ignores the case of their names, and `os.environ` has those in capitals there."""
+    return {name.upper() if sys.platform == "win32" else name: v for name, v in given.items()}
 
 
 def before_a_quote(argument: str) -> str:

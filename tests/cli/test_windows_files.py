@@ -2,14 +2,18 @@
 
 import contextlib
 import string
+import time
 from pathlib import Path
 
 import duckdb
 import psycopg
 import pytest
 
+from freshline.actions.excel.locations import DiskLocation
 from freshline.config.editing import open_config_file
+from freshline.errors import RetryableError
 from freshline.folders import close_to_others
+from freshline.services.files import write_whole
 from freshline.starter.init import write_project
 from tests.support import windows_only
 from tests.workbook.books import sales_book
@@ -49,6 +53,54 @@ def held(path, sharing):
     access, existing = win32file.GENERIC_READ, win32file.OPEN_EXISTING
     with contextlib.closing(win32file.CreateFile(str(path), access, sharing, None, existing, 0, 0)):
         yield
+
+
+@pytest.fixture
+def held_briefly(monkeypatch):
+    """Holds a file, as a virus scanner does, until freshline first pauses."""
+    with contextlib.ExitStack() as holding:
+
+        def hold(path, then=lambda: None):
+            holding.callback(then)
+            holding.enter_context(held(path, sharing=1))
+            monkeypatch.setattr(time, "sleep", lambda seconds: holding.close())
+            monkeypatch.setattr("freshline.folders._REPLACING_SECONDS", 60)
+
+        yield hold
+
+
+def test_a_file_that_is_held_briefly_is_replaced(site, held_briefly):
+    site.configure()
+    held_briefly(site.path)
+    file = open_config_file(site.path)
+    file.save({"jobs": {"late": {"run": ["sales"]}}}, file.version)
+    assert "late" in site.path.read_text()
+    held_briefly(site.path)
+    write_whole(site.path, b"new")
+    assert site.path.read_bytes() == b"new"
+
+
+def test_what_the_holder_saves_meanwhile_is_not_overwritten(tmp_path, held_briefly):
+    path, ours = tmp_path / "kpi.xlsx", tmp_path / "ours"
+    path.write_text("old"), ours.write_text("ours")
+    location = DiskLocation(path)
+    held_briefly(path, then=lambda: path.write_text("theirs"))
+    with pytest.raises(RetryableError, match="Someone changed"):
+        location.store(ours, location.version())
+    assert path.read_text() == "theirs"
+
+
+def test_a_held_temporary_file_fails_no_step(site, monkeypatch):
+    store = DiskLocation.store
+    with contextlib.ExitStack() as holding:
+
+        def scanned(location, file, replacing):
+            holding.enter_context(held(file, sharing=1))
+            return store(location, file, replacing)
+
+        monkeypatch.setattr(DiskLocation, "store", scanned)
+        project = site.configure(actions=["out: {publish: {tables: sales, to: out}}"])
+        assert project.run().step("out").outcome == "updated"
 
 
 def test_the_own_folder_is_closed_to_others(site):

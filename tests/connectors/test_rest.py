@@ -226,6 +226,7 @@ def test_only_odata_loses_the_fields_that_begin_with_an_at_sign(run, trial):
     ("since", "asked"),
     [
         ("after", {"$filter": "open", "after": "2026-03-01T09:00:00Z"}),
+        ({"after": "{cursor:%-d.%-m.%Y}"}, {"$filter": "open", "after": "1.3.2026"}),
         ({"$filter": "at ge {cursor:%Y-%m-%d}"}, {"$filter": "(open) and at ge 2026-03-01"}),
     ],
 )
@@ -316,6 +317,7 @@ def test_a_refusal_shows_no_secret(run):
         ({"auth": {"token": "a", "user": "b"}}, "Give user and password, or token"),
         ({"headers": {"A": "b\nc"}}, "one line of ASCII"),
         ({"since": {"from": "today"}}, "Write {cursor}"),
+        ({"since": {"from": "{cursor:%s}"}}, "%s is not a part of a time on every system"),
         ({"url": "ftp://a"}, "must be a web address"),
     ],
 )

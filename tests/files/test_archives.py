@@ -77,3 +77,10 @@ def test_a_row_is_the_same_whichever_file_brings_it(dw, save):
     save(rows(*range(31)), "in/3.csv")
     with pytest.raises(Held):
         dw.load()
+
+
+def test_backslashes_part_folders_on_every_system(save):
+    members = {"in/": "", "in/a.csv": "id\n1\n", "in/README.txt": "Hello"}
+    path = save(zipped(members).replace(b"in/", b"in\\"), "a.zip")
+    assert read(path, file_column="f").rows == [(1, "a.zip/in/a.csv")]
+    assert read(path, member="a.csv").rows == [(1,)]

@@ -106,6 +106,18 @@ def test_the_key_is_made_once_by_a_run_and_kept_out_of_sight(rig):
 
 
 @on_one
+def test_a_key_that_cannot_be_made_private_leaves_no_empty_file(rig, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Access is denied")
+
+    patrons(rig, mask="email")
+    with monkeypatch.context() as patch:
+        patch.setattr("freshline.load.masking.close_to_others", refuse)
+        assert "cannot be written: Access is denied" in rig.run().message
+    assert rig.run().outcome == "updated"
+
+
+@on_one
 def test_a_lost_key_holds_every_masked_table_until_it_is_back_or_replaced(rig):
     patrons(rig, mask="email")
     rig.run()

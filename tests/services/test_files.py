@@ -13,6 +13,7 @@ def test_long_names_stay_apart():
 def test_no_name_is_a_windows_device():
     names = ("Aux", "nul.2027", "COM1", "Console", "Con - East")
     assert list(map(safe_name, names)) == ["_Aux", "_nul.2027", "_COM1", "Console", "Con - East"]
+    assert list(map(safe_name, ("CONIN$", "lpt²"))) == ["_CONIN$", "_lpt²"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="modes and links")

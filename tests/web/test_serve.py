@@ -22,7 +22,8 @@ GATED = CONFIG.replace(
 
 def freshline(folder, *words, stdin=""):
     command = [sys.executable, "-m", "freshline", *words]
-    return subprocess.run(command, cwd=folder, input=stdin, capture_output=True, text=True)
+    text = {"encoding": "utf-8", "errors": "surrogateescape"}
+    return subprocess.run(command, cwd=folder, input=stdin, capture_output=True, **text)
 
 
 class Server:
@@ -155,8 +156,10 @@ def test_accounts_from_the_command_line(shop):
     assert shop.nobody().sign_in("ada").status_code == 303
     refused = user("remove", "ada")
     assert (refused.returncode, "no admin" in refused.stderr) == (2, True)
-    user("password", "ada", stdin="another password\n")
+    user("password", "ada", stdin="\ufeffanother pässword\r\n")
     assert shop.nobody().sign_in("ada").status_code == 401
+    assert "not UTF-8" in user("password", "ada", stdin="another p\udc84ssword\n").stderr
+    assert shop.nobody().sign_in("ada", "another pässword").status_code == 303
     [listed] = json.loads(user("list", "--json").stdout)["users"]
     assert listed.keys() == {"name", "role", "created_at", "signed_in_at"}
 

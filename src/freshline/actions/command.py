@@ -17,6 +17,7 @@ from freshline.actions.identity import Identity
 from freshline.errors import FreshlineError
 from freshline.processes import (
     OWN_GROUP,
+    as_variables,
     before_a_quote,
     end_marked,
     end_tree,
@@ -24,6 +25,7 @@ from freshline.processes import (
     started_at,
 )
 
+BATCH_SUFFIXES = (".bat", ".cmd")
 _ON_WINDOWS = sys.platform == "win32"
 _POLL_SECONDS = 0.2
 _GRACE_SECONDS = 3
@@ -42,9 +44,7 @@ class Command(ActionRunner):
 
     @property
     def _variables(self) -> Mapping[str, str]:
-        # Windows ignores the case of their names, and `os.environ` has those in capitals there.
-        given = self.context.action.env
-        return {name.upper(): value for name, value in given.items()} if _ON_WINDOWS else given
+        return as_variables(self.context.action.env)
 
     def plan(self) -> str:
         line = subprocess.list2cmdline([str(self._program()), *self._words[1:]])
@@ -168,7 +168,7 @@ def launch(
         shell = shutil.which("pwsh") or "powershell"
         switches = ["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File"]
         return [shell, *switches, str(program), *arguments], {}
-    if not on_windows or suffix not in (".bat", ".cmd"):
+    if not on_windows or suffix not in BATCH_SUFFIXES:
         return [str(program), *arguments], {}
     if any(re.search(r'["\r\n]', argument) for argument in arguments):
         raise FreshlineError(

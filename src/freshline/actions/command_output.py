@@ -7,13 +7,13 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
 from freshline import secrets
 from freshline.errors import FreshlineError
+from freshline.folders import temporary_folder
 from freshline.reporting import Reporter
 from freshline.wording import count, size
 
@@ -40,7 +40,7 @@ _LINE = re.compile(rb"(?:%b)(?:..)*?\n\0|[^\n]*(?:\n\0?|\Z)" % _UTF_16_START, re
 @contextlib.contextmanager
 def output_file() -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     """A file and not a pipe, which a program that the command leaves running would hold."""
-    with tempfile.TemporaryDirectory("-freshline", ignore_cleanup_errors=True) as folder:
+    with temporary_folder() as folder:
         path = Path(folder, "output")
         with path.open("ab") as sink, path.open("rb") as source:
             # Where that is allowed, so that not even a kill leaves unmasked output behind.

@@ -4,7 +4,6 @@ import contextlib
 import csv
 import functools
 import io
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from freshline.actions.dashboard.verify import DashboardRows
 from freshline.config.exports import ExportChoice
 from freshline.config.tableau import TableauAction, TableauService, TableauVerify
 from freshline.errors import FreshlineError
+from freshline.folders import temporary_folder
 from freshline.services.tableau.catalog import Catalog, Content
 from freshline.services.tableau.jobs import TableauJobs
 from freshline.services.tableau.publishing import Publication
@@ -99,7 +99,7 @@ class Tableau(Dashboard):
     def _extract(self) -> Iterator[Path]:
         from freshline.actions.hyper import write_extract
 
-        with tempfile.TemporaryDirectory(prefix="freshline-", ignore_cleanup_errors=True) as folder:
+        with temporary_folder() as folder:
             yield write_extract(self.context, self._settings.extract or "", Path(folder))
         self.context.memory.put("published", self._settings.path)
 

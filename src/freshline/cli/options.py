@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from freshline.errors import UsageError
+
 if TYPE_CHECKING:
     from freshline.runs.project import Project
 
@@ -40,5 +42,11 @@ def open_project(ctx: typer.Context, given: Path | None) -> Project:
 def read_password(*, is_new: bool = False) -> str:
     """Never an argument, which every user of the machine could read."""
     if not sys.stdin.isatty():
-        return sys.stdin.readline().rstrip("\r\n")
+        # Windows would read it in its code page, and PowerShell may begin with a byte order mark.
+        try:
+            return sys.stdin.buffer.readline().decode("utf-8-sig").rstrip("\r\n")
+        except UnicodeDecodeError:
+            raise UsageError(
+                "The password is not UTF-8 text.", remedy="Type it at the prompt instead."
+            ) from None
     return str(typer.prompt("Password", hide_input=True, confirmation_prompt=is_new, err=True))

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from freshline.config.variables import read_dotenv
-from freshline.folders import close_to_others, draft_of, keep_out_of_git
+from freshline.folders import close_to_others, draft_of, keep_out_of_git, replace_file
 
 
 def variable_name(*words: str) -> str:
@@ -53,4 +53,4 @@ class Dotenv:
         if kept != lines:
             path = self._path.resolve()
             with draft_of(path, "".join(line.original.string for line in kept).encode()) as draft:
-                draft.replace(path)
+                replace_file(path, draft)

@@ -15,7 +15,7 @@ from freshline.config.model import Config
 from freshline.config.reader import parse_config, read_content
 from freshline.config.splicing import Keys, YamlText
 from freshline.errors import ConfigError, UsageError
-from freshline.folders import OWN_FOLDER, draft_of, make_folder
+from freshline.folders import OWN_FOLDER, draft_of, make_folder, replace_file
 
 SECTIONS = ("sources", "services", "tables", "actions", "jobs")
 _OPENING = """\
@@ -85,14 +85,18 @@ class ConfigFile:
         dotenv.added |= change.secrets
         if change.text == self.yaml.text and not change.secrets:
             return change.config
+
+        def require_unchanged() -> None:
+            self._require(_version(path.read_bytes()) if path.exists() else "")
+
         try:
             with (
                 draft_of(path, change.text.encode()) as draft,
                 FileLock(make_folder(self.path.parent / OWN_FOLDER / "locks") / "editing.lock"),
             ):
-                self._require(_version(path.read_bytes()) if path.exists() else "")
+                require_unchanged()
                 dotenv.save()
-                draft.replace(path)
+                replace_file(path, draft, require_unchanged)
         except OSError as error:
             file = ".env" if ".env" in Path(error.filename or "").name else self.path.name
             raise ConfigError(

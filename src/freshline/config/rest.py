@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from freshline import secrets
 from freshline.config.remote import Headers, Remote, web_address
+from freshline.config.templates import check_time_format
 from freshline.config.values import Misplaced, Secret, Settings
 
 NONE = "none"
@@ -109,4 +110,7 @@ class RestSettings(Remote):
         secrets.remember_parameters(self.body or {})
         if self.since and not any(map(CURSOR.search, self.since_templates.values())):
             raise Misplaced("Write {cursor} where the newest value is to go.", "since")
+        for template in self.since_templates.values():
+            for spec in CURSOR.findall(template):
+                check_time_format(spec)
         return self

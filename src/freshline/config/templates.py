@@ -30,11 +30,11 @@ def check_placeholders(template: str, values: Collection[str] = ()) -> str:
                 "To keep a brace as it is, double it."
             )
         else:
-            _check_time_format(spec)
+            check_time_format(spec)
     return template
 
 
-def _check_time_format(spec: str) -> None:
+def check_time_format(spec: str) -> None:
     for directive in _DIRECTIVE.finditer(spec):
         if directive[2] not in _LETTERS:
             raise ValueError(
@@ -54,7 +54,7 @@ def check_value_format(text: str) -> str:
     if not _PYTHON_FORMAT.fullmatch(spec):
         if not re.search("%.", spec):
             raise ValueError(f"'{spec}' is not a format. Write one such as ,.0f or .1% or %d %B.")
-        _check_time_format(spec)
+        check_time_format(spec)
     return text
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from freshline.config.storage import RemoteUrl
 from freshline.errors import RetryableError, Waiting
-from freshline.folders import OWN_FOLDER, make_folder
+from freshline.folders import OWN_FOLDER, make_folder, temporary_folder
 from freshline.services.storage import Entry, open_store
 from freshline.source.contract import LastLoad, SourceContext
 from freshline.source.files.finding import reading, safe_name
@@ -59,7 +59,7 @@ class RemoteFileSource(FileSource):
         assert isinstance(context.table.file, RemoteUrl)
         self._url = url = context.table.file
         self._store = open_store(url, context.services, context.deadline)
-        self._folder = tempfile.TemporaryDirectory(prefix="freshline-", ignore_cleanup_errors=True)
+        self._folder = temporary_folder()
         self._lock = threading.Lock()
         self._place = _digest(url.identity)
         self._kept = context.folder / OWN_FOLDER / "downloads" / _digest(context.name)

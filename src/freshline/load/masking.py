@@ -97,6 +97,10 @@ def _make(path: Path, text: str) -> None:
     except FileExistsError:
         pass
     except OSError as error:
+        # As on a share that lets nobody set permissions. An empty file would pass for a lost key.
+        with contextlib.suppress(OSError):
+            if not path.stat().st_size:
+                path.unlink()
         raise FreshlineError(
             f"The masking key {path} cannot be written: {error.strerror}.",
             remedy="Make up a long secret, and give it as `mask_key: ${MASK_KEY}`.",

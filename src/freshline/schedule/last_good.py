@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from freshline.config import Config, parse_config
 from freshline.errors import ConfigError
-from freshline.folders import OWN_FOLDER, make_folder
+from freshline.folders import OWN_FOLDER, make_folder, replace_file
 from freshline.secrets import redact
 
 
@@ -32,7 +32,7 @@ def keep(path: Path, content: bytes, saved_at: float) -> None:
         copy = _copy_of(path)
         draft = make_folder(copy.parent) / f"{copy.name}.{os.getpid()}"
         draft.write_text(json.dumps({"saved_at": saved_at, "lines": lines}))
-        draft.replace(copy)
+        replace_file(copy, draft)
 
 
 def recall(path: Path, present: bytes, *, unless_same: bool = False) -> Kept | None:

@@ -7,11 +7,11 @@ import zlib
 from pathlib import Path
 
 from freshline.errors import FreshlineError
-from freshline.folders import copy_permissions
+from freshline.folders import copy_permissions, replace_file
 
 _LONGEST_STEM = 80
 # To Windows these are devices, whatever ending follows.
-_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|(com|lpt)\d) *(\.|$)")
+_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)")
 
 
 def safe_name(name: str) -> str:
@@ -34,7 +34,7 @@ def write_whole(path: Path, content: bytes) -> None:
             with contextlib.suppress(FileNotFoundError):
                 copy_permissions(path, partial)
             file.write(content)
-        partial.replace(path)
+        replace_file(path, partial)
     except OSError as error:
         with contextlib.suppress(OSError):
             partial.unlink()

@@ -1,6 +1,5 @@
 """Refilling a workbook's tables."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from freshline.errors import FreshlineError
+from freshline.folders import temporary_folder
 from freshline.reporting import Reporter
 from freshline.wording import count, listing
 from freshline.workbook.body import Body
@@ -50,7 +50,7 @@ def refresh(
     book.require_unsigned()
     tables = {book.table(name): rows for name, rows in feeds.items()}
     # Windows cannot remove a spool that a failed write still has open.
-    with tempfile.TemporaryDirectory(dir=result.parent, ignore_cleanup_errors=True) as folder:
+    with temporary_folder(result.parent) as folder:
         spools = {
             table: _spool(book, table, rows, Path(folder, str(index)))
             for index, (table, rows) in enumerate(tables.items())

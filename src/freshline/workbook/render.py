@@ -3,13 +3,13 @@
 import io
 import os
 import shutil
-import tempfile
 import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, suggest
+from freshline.folders import temporary_folder
 from freshline.processes import run_quietly
 from freshline.reporting import Reporter
 from freshline.workbook.banding import paint
@@ -99,7 +99,7 @@ def render(book: Book, view: str | None, kind: str, recalculate: bool, reporter:
         raise OfficeMissing
     _print_only(book, find_view(book, view), kind, recalculate)
     _cut_links(book)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+    with temporary_folder() as name:
         folder = Path(name)
         book.package.save(folder / "view.xlsx")
         _write_profile(folder / "profile", (*_PROFILE, _RECALCULATE) if recalculate else _PROFILE)

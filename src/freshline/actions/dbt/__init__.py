@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from freshline.actions.command import Command
+from freshline.actions.command import BATCH_SUFFIXES, Command
 from freshline.actions.context import Skipped
 from freshline.actions.dbt.manifest import digest
 from freshline.actions.dbt.project import DbtProject
@@ -23,8 +23,8 @@ from freshline.wording import count, duration, listing
 _BUILT = "built"
 _BEGUN = "begun"
 _GOOD = ("success", "pass", "warn", "no-op")
-# Windows takes a command line of 32,767 characters.
-_LONGEST_SELECTION = 24_000
+# Windows takes a command line of 32,767 characters, or 8,191 for a batch file such as pyenv's dbt.
+_LONGEST_SELECTION, _LONGEST_FOR_BATCH_FILE = 24_000, 4_000
 _MOST_FAILURES = 5
 
 
@@ -167,9 +167,12 @@ class Dbt(Command):
         selection = ["--indirect-selection", "empty", "--select", *selectors]
         # Where they cannot be named one by one, all of the action's selection is built.
         are_plain = all(re.fullmatch(r"[\w.:-]+,[\w.:-]+", selector) for selector in selectors)
-        if not are_plain or len(" ".join(selectors)) > _LONGEST_SELECTION:
+        command = project.command("build")
+        is_batch_file = command[0].lower().endswith(BATCH_SUFFIXES)
+        longest = _LONGEST_FOR_BATCH_FILE if is_batch_file else _LONGEST_SELECTION
+        if not are_plain or len(" ".join(selectors)) > longest:
             selection = project.selection
-        self._arguments = [*project.command("build"), *selection]
+        self._arguments = [*command, *selection]
         project.write_profile()
         file = project.folder / "build" / "run_results.json"
         file.unlink(missing_ok=True)

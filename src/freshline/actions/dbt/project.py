@@ -19,7 +19,7 @@ from freshline.config.dbt import DBT_WAREHOUSES, Graph
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.folders import make_folder
-from freshline.processes import OWN_GROUP, end_tree
+from freshline.processes import OWN_GROUP, as_variables, end_tree
 from freshline.secrets import redactor
 from freshline.services.files import write_whole
 
@@ -43,7 +43,7 @@ class DbtProject:
         self.settings = settings
         self.folder = settings.graph_file.parent
         self._config = config
-        self._env = config.actions[action].env
+        self._env = as_variables(config.actions[action].env)
         url = config.warehouse.url
         self._default_schema = url.options.get("schema") or url.default_schemas[0]
 

@@ -7,7 +7,6 @@ import functools
 import hashlib
 import json
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -25,6 +24,7 @@ from freshline.actions.excel.locations import (
 from freshline.config.excel import ExcelAction, SharePointService, TableQuery, WorkbookImage
 from freshline.config.references import tables_read
 from freshline.errors import FreshlineError
+from freshline.folders import temporary_folder
 from freshline.services.files import safe_name, write_whole
 from freshline.wording import listing
 
@@ -276,7 +276,7 @@ class WorkbookRefresh(ActionRunner):
 
     @contextlib.contextmanager
     def _copy_of(self, location: Location, as_saved: bool = False) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with temporary_folder() as folder:
             version = self._fetch(location, copy := Path(folder, "copy"))
             if as_saved and (last := self._last_saved()) and last.target != version:
                 self.context.reporter.warn(

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Protocol
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, RetryableError, Waiting
 from freshline.faultpoints import fault_point
-from freshline.folders import SHARING_VIOLATIONS, copy_permissions, is_held
+from freshline.folders import SHARING_VIOLATIONS, copy_permissions, is_held, replace_file
 
 if TYPE_CHECKING:
     from freshline.services.sharepoint import Drive
@@ -120,16 +120,16 @@ class DiskLocation:
                     copy.flush()
                     os.fsync(copy.fileno())
                 fault_point("workbook.before_replace")
-                self.require_closed()
-                if self.version() != replacing:
-                    raise RetryableError(
-                        f"Someone changed {self.name} while it was being refreshed."
-                    )
-                partial.replace(path)
+                replace_file(path, partial, lambda: self._require_untouched(replacing))
             finally:
                 partial.unlink(missing_ok=True)
         fault_point("workbook.after_replace")
         return digest(file)
+
+    def _require_untouched(self, version: str | None) -> None:
+        self.require_closed()
+        if self.version() != version:
+            raise RetryableError(f"Someone changed {self.name} while it was being refreshed.")
 
     @contextlib.contextmanager
     def _explained(self, verb: str) -> Iterator[None]:

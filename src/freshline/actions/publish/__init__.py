@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import fnmatch
 import hashlib
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from freshline.config.needs import reached
 from freshline.config.publish import PublishAction
 from freshline.config.storage import RemoteUrl
 from freshline.errors import FreshlineError, import_extra
+from freshline.folders import temporary_folder
 from freshline.services.files import safe_name
 from freshline.wording import count, listing
 
@@ -48,7 +48,7 @@ class Publish(ActionRunner):
         context, settings = self.context, self.settings
         with (
             self._destination() as destination,
-            tempfile.TemporaryDirectory(prefix="freshline-") as folder,
+            temporary_folder() as folder,
         ):
             due = self._outputs() if context.forced else self._due(destination)
             files = {name: Path(folder, str(number)) for number, name in enumerate(due)}

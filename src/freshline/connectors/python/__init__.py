@@ -101,7 +101,7 @@ class PythonSource(BatchSource):
             try:
                 assert process.stdin
                 # Not as the process's arguments, which anyone can read.
-                with contextlib.suppress(BrokenPipeError), process.stdin as stdin:
+                with contextlib.suppress(OSError), process.stdin as stdin:
                     pickle.dump((settings.function, arguments, sys.path), stdin)
                 yield process
             finally:

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ import httpx
 from freshline.config.rest import RestLogin, RestSettings
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, RetryableError
+from freshline.folders import temporary_folder
 from freshline.secrets import is_secret_parameter
 from freshline.services.http import Http, error_text, json_object
 from freshline.services.tokens import TokenSource, sign_in_request
@@ -65,7 +65,7 @@ class Client(Http):
         url = url.copy_with(userinfo=b"")
         url = _with_parameters(url, settings.params) if settings.params else url
         self.first = Request(url, settings.body)
-        self._folder = tempfile.TemporaryDirectory(prefix="freshline-", ignore_cleanup_errors=True)
+        self._folder = temporary_folder()
         self.file = Path(self._folder.name, "reply")
         """The body of the last reply."""
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from freshline.config.rest import CURSOR, NONE, RestSettings
+from freshline.config.templates import format_time
 from freshline.connectors.rest.client import Client, Request
 from freshline.connectors.rest.replies import Reply, at_path, whole_number
 from freshline.databases.dialect import Value
@@ -210,5 +211,5 @@ class Pager:
 
 def _spelled(value: Value | None, pattern: str | None) -> str:
     if isinstance(value, date):
-        return value.strftime(pattern) if pattern else value.isoformat().replace("+00:00", "Z")
+        return format_time(value, pattern) if pattern else value.isoformat().replace("+00:00", "Z")
     return f"{value:f}" if isinstance(value, Decimal) else str(value)

@@ -23,7 +23,7 @@ from freshline.databases.duckdb.dialect import DuckDbDialect
 from freshline.databases.duckdb.memory import MemoryLimit
 from freshline.deadline import Deadline
 from freshline.errors import FileInUse, FreshlineError
-from freshline.folders import SHARING_VIOLATIONS, make_folder
+from freshline.folders import SHARING_VIOLATIONS, make_folder, replace_file
 from freshline.names import TableName
 from freshline.wording import duration
 
@@ -170,7 +170,7 @@ class DuckDbFile:
             draft = self.path.with_name(f"{self.path.name}.new")
             draft.unlink(missing_ok=True)
             _attached(draft).close()
-            draft.rename(self.path)
+            replace_file(self.path, draft)
 
     def _take_turn(self, access: Access) -> FileLock | None:
         name = hashlib.sha256(os.fsencode(os.path.normcase(self.path))).hexdigest()[:16]

@@ -55,6 +55,9 @@ def unpack(
 def _chosen(
     members: list[zipfile.ZipInfo], label: str, member: str | None
 ) -> list[zipfile.ZipInfo]:
+    for about in members:
+        # Windows PowerShell writes backslashes, which zipfile mends only on Windows.
+        about.filename = about.filename.replace("\\", "/")
     files = [m for m in members if not m.is_dir() and not _HIDDEN.search(m.filename)]
     if member:
         chosen = [m for m in files if _matches(m.filename, member)]

@@ -1,7 +1,6 @@
 """A table's files as one run of typed rows."""
 
 import contextlib
-import tempfile
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from freshline.config.tables import Table
 from freshline.databases.overlap import read_ahead
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, Waiting
+from freshline.folders import temporary_folder
 from freshline.source.files import guessing
 from freshline.source.files.decoding import TextFile
 from freshline.source.files.delimited import read_delimited
@@ -179,7 +179,7 @@ def _members(
     if (kind := format_of(path)) is Format.ZIP:
         from freshline.source.files.archives import unpack
 
-        folder = exits.enter_context(tempfile.TemporaryDirectory(prefix="freshline-"))
+        folder = exits.enter_context(temporary_folder())
         return unpack(path, label, table.member, Path(folder), deadline)
     if table.member and kind is not Format.EMPTY:
         raise _does_not_apply("member", label, kind)

@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from freshline.columns import INTEGER, Column
 from freshline.config.modes import Identity
 from freshline.config.tables import Table
 from freshline.databases.arrow import arrow_type
+from freshline.folders import temporary_folder
 from freshline.source.batches import Batches, batch_snapshot
 from freshline.source.contract import LastLoad, SourceContext
 from freshline.source.files import guessing
@@ -143,7 +143,7 @@ class _Tail:
         self, file: File, rows: FileRows, context: SourceContext, exits: contextlib.ExitStack
     ) -> None:
         self._rows, self._path = rows, file.version.path
-        copy = Path(exits.enter_context(tempfile.TemporaryDirectory()), self._path.name)
+        copy = Path(exits.enter_context(temporary_folder()), self._path.name)
         with reading(self._path), shutil.copyfile(self._path, copy).open("r+b") as head:
             head.truncate(file.loaded_bytes)
         types = {column.name: column.type for column in rows.columns}
