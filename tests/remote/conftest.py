@@ -61,7 +61,8 @@ def place(request, started, dw):
 @pytest.fixture
 def dw(request, tmp_path, monkeypatch):
     # No test may use the keys or the known hosts of whoever runs it.
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for home in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(home, str(tmp_path / "home"))
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     source = new_database("duckdb", request, tmp_path, "src")

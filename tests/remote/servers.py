@@ -13,6 +13,7 @@ import threading
 import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import quote
 
 from tests.servers import MissingProgram, free_port, server_folder
@@ -121,7 +122,7 @@ class Samba(Daemon):
 
 
 class Ftp(OnDisk):
-    """An `old` server has no MLSD, as vsftpd has none."""
+    """An `old` server has no MLSD, as vsftpd has none, and renames over no file, as on Windows."""
 
     def __init__(self, *, tls=False, old=False):
         import trustme
@@ -133,6 +134,11 @@ class Ftp(OnDisk):
         class Handler(handlers.TLS_FTPHandler if tls else handlers.FTPHandler):
             authorizer = authorizers.DummyAuthorizer()
             auth_failed_timeout = 0
+
+            def ftp_RNTO(self, path):
+                if old and Path(path).exists():
+                    return self.respond("550 The file already exists.")
+                return super().ftp_RNTO(path)
 
         Handler.authorizer.add_user("etl", PASSWORD, str(self.root), perm="elradfmw")
         Handler.proto_cmds = {k: v for k, v in Handler.proto_cmds.items() if k != "MLSD" or not old}

@@ -12,7 +12,13 @@ from fsspec.implementations.ftp import FTPFileSystem
 
 from freshline.errors import FreshlineError
 from freshline.services.storage.contract import Entry, joined
-from freshline.services.storage.servers import CHECK_LOGIN, CHECK_RIGHTS, ServerStore, stamped
+from freshline.services.storage.servers import (
+    CHECK_LOGIN,
+    CHECK_RIGHTS,
+    PARTIAL,
+    ServerStore,
+    stamped,
+)
 from freshline.services.tls import certificate_error, tls_context
 
 IMPLICIT_PORT = 990
@@ -130,7 +136,21 @@ class FtpStore(ServerStore):
             self._files.ftp.mkd(self._absolute(folder))
 
     def _replace(self, old: str, new: str) -> None:
-        self._files.mv(old, new)
+        ftp = self._files.ftp
+        try:
+            ftp.rename(old, new)
+        except ftplib.error_perm:
+            if not (present := self.entry(new[1:])) or present.is_folder:
+                raise
+            # Servers on Windows rename over no file. After a kill, the next upload clears this up.
+            aside = old.removesuffix(PARTIAL) + f".old{PARTIAL}"
+            ftp.rename(new, aside)
+            try:
+                ftp.rename(old, new)
+            except ftplib.error_perm:
+                ftp.rename(aside, new)
+                raise
+            ftp.delete(aside)
 
     def _remedy(self, error: Exception) -> str:
         return CHECK_RIGHTS if isinstance(error, ftplib.error_perm) else ""
