@@ -1,5 +1,6 @@
 """The key by which values are masked, and what a new `mask` means for a table's columns."""
 
+import contextlib
 import hmac
 import secrets
 import threading
