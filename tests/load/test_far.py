@@ -1,9 +1,13 @@
 """Servers across a network: the round trips that loads take, and what runs at once meanwhile."""
 
+import threading
+
 import pytest
 
 from freshline import Project
 from freshline.databases.postgres import parts
+from freshline.load.monitors.sampling import Sampler
+from freshline.warehouse.merge import Difference
 from tests.databases import Postgres
 from tests.load.rig import not_on_mysql, only
 from tests.relay import Relay
@@ -57,7 +61,7 @@ def assert_within(found, most):
 
 
 @only(["postgres"], ["postgres"])
-@pytest.mark.parametrize(("tables", "most"), [(1, (17, 20, 11)), (40, (329, 527, 167))])
+@pytest.mark.parametrize(("tables", "most"), [(1, (18, 19, 10)), (40, (330, 526, 166))])
 def test_round_trips_to_a_postgres_warehouse(rig, relayed, tables, most):
     relay = relayed(rig.warehouse)
     rig.settings |= {"warehouse": relay.url, "parallel": 1}
@@ -117,6 +121,35 @@ def test_small_tables_share_places_when_the_warehouse_is_far(rig, relayed, limit
     run(rig)
     assert (len(warehouse.requests) > 4) == (limit == "none")
     assert len(source.requests) <= 4
+
+
+@only(["postgres"], ["postgres"])
+def test_no_table_waits_for_anothers_round_trips_on_the_first_night(rig, relayed, monkeypatch):
+    warehouse, source = relayed(rig.warehouse, FAR), relayed(rig.source)
+    rig.settings |= {"warehouse": warehouse.url, "sources": {"src": source.url}}
+    small_tables(rig, 10)
+    run(rig)
+    everyone, met = threading.Barrier(10, timeout=60), []
+
+    def meet_in(owner, name):
+        method = getattr(owner, name)
+
+        def meeting(*arguments, **options):
+            everyone.wait()
+            met.append(name)
+            return method(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, meeting)
+
+    meet_in(Difference, "__init__")
+    meet_in(Sampler, "spaced")
+    rig.source.run(*(f"insert into {name} values (301, 1)" for name in rig.tables))
+    warehouse.requests.clear()
+    source.requests.clear()
+    assert [step.rows_added for step in run(rig)] == [1] * 10
+    assert (len(met), len(source.requests)) == (20, 4)
+    # Three to connect and part. The monitors have learnt already, which takes three more.
+    assert warehouse.trips <= 10 * (3 + 17) + 15
 
 
 @only(["postgres"], ["postgres"])

@@ -37,6 +37,8 @@ class Facts:
     expired: int = 0
     """How many of its rows are now before the window."""
     gap: Gap | None = None
+    is_source_empty: bool = False
+    """It is asked only where a part is compared, since the table's size then does not show it."""
 
 
 def gather_facts(
@@ -67,7 +69,8 @@ def facts_of_rows(
     goal: Goal, source: Snapshot, read: Read, target: Target | None, dialect: WarehouseDialect
 ) -> Facts:
     """The facts, once it is known which rows may differ."""
-    facts = Facts(source, read)
+    may_be_empty = bool(read.compared) and not (read.expected or read.unchanged_rows)
+    facts = Facts(source, read, is_source_empty=may_be_empty and source.is_empty())
     if not read.nothing or source.arrivals.is_all:
         # The plan may choose to read the rest too.
         filters = read.filters if read.share < MOSTLY else read.window

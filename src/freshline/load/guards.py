@@ -19,7 +19,7 @@ from freshline.wording import count, listing
 if TYPE_CHECKING:
     from freshline.load.goal import Goal
     from freshline.load.plan import Plan
-    from freshline.source.snapshot import Description, Snapshot
+    from freshline.source.snapshot import Description
 
 # As a percentage lost. It is worse than 99.9%, which shows as 100.
 _EMPTY = 101
@@ -127,11 +127,9 @@ def needs_consent_to_remove(goal: Goal) -> bool:
     return not (is_routine and goal.table.policy.keeps_rows)
 
 
-def after_staging(
-    plan: Plan, staged: Staged, source: Snapshot, target: Target
-) -> Iterator[Finding]:
+def after_staging(plan: Plan, staged: Staged, target: Target) -> Iterator[Finding]:
     """What only the rows themselves can tell."""
-    goal, changes = plan.goal, staged.changes
+    goal, source, changes = plan.goal, plan.facts.source, staged.changes
     yield from _left_behind(plan, changes, source, target)
     if goal.table.policy.identity is Identity.KEY_AND_CURSOR:
         yield from _bulk_edits(goal, changes)
@@ -146,7 +144,7 @@ def after_staging(
     if plan.read.compared and changes.removed > changes.added and not goal.table.allow_empty:
         # The table's total would hide a bad source.
         left = target.count([plan.read.compared])
-        if not left and source.is_empty():
+        if not left and plan.facts.is_source_empty:
             yield _empty(f"The source is empty; the last good load had {count(goal.state.rows)}.")
         else:
             before = left + changes.removed - changes.added
@@ -169,7 +167,7 @@ def against_undone(staged: Staged, target: Target) -> Iterator[Finding]:
 
 
 def _left_behind(
-    plan: Plan, changes: Changes, source: Snapshot, target: Target
+    plan: Plan, changes: Changes, source: Description, target: Target
 ) -> Iterator[Finding]:
     """Against going on without rows that were kept in another place, or were deleted here."""
     goal = plan.goal
@@ -207,7 +205,7 @@ def _fuller_copies(plan: Plan, target: Target) -> Sequence[EarlierCopy]:
     ] or goal.request.copies
 
 
-def _rows_after(newest: str | None, source: Snapshot, target: Target) -> int:
+def _rows_after(newest: str | None, source: Description, target: Target) -> int:
     cursor = source.cursor
     if newest and cursor and stored_cursor(target.columns(), cursor):
         # The cursor may have been another column then.

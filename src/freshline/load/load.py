@@ -40,7 +40,7 @@ def load_table(goal: Goal, source: Source, target: Target) -> LoadResult:
             watch.before_staging(plan)
             with held_on_error(goal, plan.findings):
                 staged = target.stage(snapshot, plan.read, plan.write, source.context)
-            findings = [*plan.findings, *guards.after_staging(plan, staged, snapshot, target)]
+        findings = [*plan.findings, *guards.after_staging(plan, staged, target)]
         done = outcome.after_staging(plan, staged, target)
     fault_point("written")
     with held_on_error(goal, findings):

@@ -63,9 +63,13 @@ class DatabaseSource(Source):
             snapshot = snapshot_of(session, relation, declared, table, last)
             may_spread = self._spares and not _has_own_sql(table)
             spares = Spares(self._spares, self._spare) if may_spread else None
-            yield replace(snapshot, memory={_READ_AT: began}, spares=spares)
+            yield replace(snapshot, memory={_READ_AT: began}, spares=spares, release=self._release)
         if shared and (why := shared.why_apart(self._step)):
             self.context.reporter.warn(read_apart(table.source, why))
+
+    def _release(self) -> None:
+        if self._shared:
+            self._shared.release(self._step)
 
     @contextlib.contextmanager
     def _session(self, last_read: float) -> Iterator[tuple[Session, float]]:

@@ -37,6 +37,7 @@ class SharedSnapshot:
         self._lent = 0
         self._unread = set(tables)
         self._reading: set[str] = set()
+        self._loans: dict[str, contextlib.ExitStack] = {}
         self._included: set[str] = set()
         self._apart: dict[str, str] = {}
         """The tables that need a snapshot of their own, and why."""
@@ -56,21 +57,29 @@ class SharedSnapshot:
         if not session:
             yield None
             return
+        began = self.began
+        with self._changed:
+            self._reading.add(table)
         try:
-            with self._changed:
-                self._reading.add(table)
-            with interruptible(session, deadline):
+            with self._loans.setdefault(table, contextlib.ExitStack()) as loan:
+                loan.callback(lambda: self._give_back(self._if_intact(session)))
+                loan.enter_context(interruptible(session, deadline))
                 yield session
             with self._changed:
                 self._unread.discard(table)
-                self._read[table] = self.began
+                self._read[table] = began
         except Overtaken:
             self.leave(table, "something that it reads was emptied or altered meanwhile")
             raise
         finally:
             with self._changed:
                 self._reading.discard(table)
-            self._give_back(self._if_intact(session))
+                self._end_if_unused()
+
+    def release(self, table: str) -> None:
+        """Take a table's session back early. The snapshot is kept, in case it has to try again."""
+        if loan := self._loans.get(table):
+            loan.close()
 
     @property
     def is_awaited(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -96,6 +96,8 @@ class Snapshot(Description):
     relation: Relation
     where: str
     spares: Spares | None = None
+    release: Callable[[], None] = lambda: None
+    """Lets another table have the session. After this, only the `Description` may be used."""
 
     @functools.cached_property
     def side(self) -> Side:

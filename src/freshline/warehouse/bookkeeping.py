@@ -75,6 +75,8 @@ class Bookkeeping:
     def prepare(self, schema: str | None, deadline: Deadline) -> None:
         """Create the bookkeeping and a table's schema, in a transaction of their own."""
         session = self._session
+        if not schema and all(session.locate(name).columns for name in self.tables):
+            return
         own = session.resolve(BOOKKEEPING_TABLE)
         session.begin_locked(own, "", deadline)
         for name, wanted in self.tables.items():

@@ -192,6 +192,8 @@ class Target(OptionalAbilities, ABC):
     dialect: WarehouseDialect
     current: Sequence[IsNull] = ()
     """The rows that are not past versions."""
+    is_far = False
+    """Whether the run has found that its loads mostly wait for the warehouse's answers."""
 
     @abstractmethod
     def summary(self) -> Summary | None:

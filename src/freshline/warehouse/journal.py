@@ -3,7 +3,6 @@
 The journal is a table beside the loaded one. A load's number is its time, in seconds since 1970.
 """
 
-import functools
 import hashlib
 import json
 import re
@@ -11,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from freshline.caching import cached
 from freshline.columns import BIGINT, INTEGER, TEXT, Column
 from freshline.config.modes import MODES
 from freshline.databases.session import RightLacking
@@ -70,7 +70,7 @@ class Journal:
         self._is_recording = self._is_undoing = False
         self._repeated: list[str] = []
 
-    @functools.cached_property
+    @cached
     def side(self) -> SideTable:
         return SideTable(self._table, self._name, _EXTRA)
 

@@ -4,9 +4,9 @@ Rows are compared by a digest of their values, counting identical ones. Of the r
 each side, those with the same identity pair up as changed; the rest are added, or gone.
 """
 
-import functools
 from collections.abc import Sequence
 
+from freshline.caching import cached
 from freshline.columns import Column
 from freshline.errors import FreshlineError
 from freshline.faultpoints import fault_point
@@ -88,7 +88,7 @@ class Difference:
             outgoing = f"select {names}, _fl_id from {table.scratch('outgoing', select)}"
         return Delta(self._columns, self._identity, incoming, outgoing)
 
-    @functools.cached_property
+    @cached
     def _incoming(self) -> str:
         """A private table of the staged rows that are to be written."""
         names = self._table.dialect.names(self._columns)

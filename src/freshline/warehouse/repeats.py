@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from freshline.columns import CLOCKS, Column
 from freshline.source.ranges import ordinary
-from freshline.source.snapshot import Snapshot
+from freshline.source.snapshot import Description
 from freshline.warehouse import keys
 from freshline.warehouse.merge import Difference
 from freshline.warehouse.table import Table
 
 
 def edited_copies(
-    table: Table, source: Snapshot, difference: Difference, columns: Sequence[Column]
+    table: Table, source: Description, difference: Difference, columns: Sequence[Column]
 ) -> int:
     """How many added rows stand for rows that left the source at the same time.
 
@@ -41,7 +41,7 @@ def edited_copies(
     return max(0, min(max(counts) - difference.changed, difference.added, difference.gone))
 
 
-def rows_in_period(table: Table, source: Snapshot, staged: str) -> int:
+def rows_in_period(table: Table, source: Description, staged: str) -> int:
     """How many of the table's rows have a cursor that lies among the staged ones."""
     assert source.cursor
     period, within = _period(table, table.own([source.cursor])[0], staged)
@@ -59,7 +59,7 @@ def _spans_days(table: Table, cursor: Column, rows: str) -> bool:
 
 
 def duplicates(
-    table: Table, source: Snapshot, staged: str, comparable: Sequence[Column]
+    table: Table, source: Description, staged: str, comparable: Sequence[Column]
 ) -> tuple[int, int]:
     """How many distinct staged rows the table has, and how many could be, in their period."""
     assert source.cursor

@@ -50,6 +50,7 @@ class SqlWarehouse(Warehouse):
         self._preparing = threading.Lock()
         self._created: set[TableName] = set()
         self._creating = threading.Lock()
+        self._is_far = False
 
     def close(self) -> None:
         self._database.close()
@@ -122,14 +123,12 @@ class SqlWarehouse(Warehouse):
                 with contextlib.closing(SwapTarget(session, name, tag, is_locked=is_locked)) as own:
                     yield own
             else:
-                yield SqlTarget(
-                    session,
-                    Bookkeeping(session),
-                    name,
-                    tag,
-                    is_locked=is_locked,
-                    quarantines=quarantines,
+                books = Bookkeeping(session)
+                target = SqlTarget(
+                    session, books, name, tag, is_locked=is_locked, quarantines=quarantines
                 )
+                target.is_far = self._is_far
+                yield target
 
     def create(self, name: TableName, columns: Sequence[Column], deadline: Deadline) -> str:
         """Create a table that has no record, unless it exists, and give its name as SQL."""
@@ -203,7 +202,8 @@ class SqlWarehouse(Warehouse):
         if self._database.url.is_file:
             return 0
         with self.session(deadline) as session:
-            return session.spare_connections() if is_far(session) else 0
+            self._is_far = is_far(session)
+            return session.spare_connections() if self._is_far else 0
 
     def size(self, deadline: Deadline | None = None) -> int:
         if self.is_absent():

@@ -60,7 +60,7 @@ class Staging:
         )
         rows_read = max(self.transfer.rows_read, appended.added)
         delta = None if self._deltas is None else reduce(or_, self._deltas, Delta(self._columns))
-        return Staged(changes, rows_read, self.transfer.summary(), delta)
+        return Staged(changes, rows_read, self.transfer.summary, delta)
 
     def _note(self, delta: Delta) -> None:
         if self._deltas is not None:
@@ -71,7 +71,7 @@ class Staging:
 
         table, source, transfer = self._table, self._source, self.transfer
         if self._read.nothing:
-            return Staged(summary=transfer.summary(), delta=Delta(self._columns))
+            return Staged(summary=transfer.summary, delta=Delta(self._columns))
         history, staged = History(table, source, versioning), transfer.staged(table)
         latest = keys.latest_versions(table, source, staged)
         with table.session.joining_in_bulk():
@@ -82,8 +82,8 @@ class Staging:
             else:
                 changes = history.write_first(staged)
         if not rows:
-            return Staged(changes, transfer.rows_read, transfer.summary())
-        return Staged(changes, transfer.rows_read, transfer.summary(), delta, history.versions)
+            return Staged(changes, transfer.rows_read, transfer.summary)
+        return Staged(changes, transfer.rows_read, transfer.summary, delta, history.versions)
 
     def distinct_rows(self) -> str:
         """The rows read, in a private table, less those that the mode takes for repeats."""
@@ -217,6 +217,7 @@ class Staging:
         if is_keyed and (keep or self._read.compared):
             respelled = keys.respell(table, source, staged, identity)
         staged, scope = self._scoped(staged, identity)
+        self.transfer.finish()
         if filters:
             scope = table.session.materialized(table.stored, scope)
         difference = Difference(table, staged, self._columns, table.own(identity), scope)

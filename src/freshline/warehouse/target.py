@@ -1,7 +1,6 @@
 """A table in a SQL warehouse. It is staged in place, inside a transaction that publishes it."""
 
 import contextlib
-import functools
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from freshline.caching import cached
 from freshline.columns import Column
 from freshline.config.modes import Identity
 from freshline.databases.dialect import USERS_QUERY
@@ -90,7 +90,7 @@ class SqlTarget(Target):
             has_untagged_rows=table.is_claiming,
         )
 
-    @functools.cached_property
+    @cached
     def _statistics(self) -> tuple[str, str]:
         return self._books.statistics(self._entry) if self.state.record else ("", "")
 

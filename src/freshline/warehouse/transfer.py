@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+from freshline.caching import cached
 from freshline.columns import CLOCKS, Column, Kind
 from freshline.errors import FreshlineError, RetryableError
 from freshline.faultpoints import fault_point
@@ -37,9 +38,15 @@ class Transfer:
         self._checksums = checksums_to_read(read, source)
         self.rows_read = 0
 
+    @cached
     def summary(self) -> Summary | None:
         """After the rows have been moved: the source's checksums of them."""
         return summary_after(self._read, self._source, self.rows_read, self._checksums)
+
+    def finish(self) -> None:
+        """Ask the source nothing more, so that the next table need not wait for the warehouse."""
+        _ = self.summary
+        self._source.release()
 
     def staged(self, table: Table) -> str:
         """Put the rows in a private table with the same types as `table`, and give its name."""

@@ -7,12 +7,12 @@ engine, every table is replicated, and the copy reaches each replica before it i
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from freshline.caching import cached
 from freshline.columns import Column
 from freshline.databases.clickhouse import rewriting
 from freshline.databases.clickhouse.connection import Connection
@@ -194,7 +194,7 @@ class ClickHouseWarehouseSession(ClickHouseSession, SwappingSession):
         self.execute(f"insert into {name} {select}")
         return name
 
-    @functools.cached_property
+    @cached
     def _years(self) -> tuple[int, int]:
         """Those that its dates can hold. Older servers clamp them to 1900 and 2299."""
         ends = "select toYear(toDate32('0001-01-01')), toYear(toDate32('9999-12-31'))"

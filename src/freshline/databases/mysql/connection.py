@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import math
 import queue
 import ssl
@@ -16,6 +15,7 @@ from zoneinfo import ZoneInfo
 from asyncmy.cursors import SSCursor
 from asyncmy.errors import Error
 
+from freshline.caching import cached
 from freshline.config.urls import DatabaseUrl
 from freshline.databases.database import Access
 from freshline.databases.mysql import driver, faults
@@ -152,7 +152,7 @@ class Connection:
             return self.fetch("select md5('')") == [(_MD5_OF_NOTHING,)]
         return False
 
-    @functools.cached_property
+    @cached
     def wants_primary_keys(self) -> bool:
         """Whether the server refuses a table without one, or makes one up."""
         settings = self.fetch(f"show variables where variable_name in {_KEY_SETTINGS}")

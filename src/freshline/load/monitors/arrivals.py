@@ -1,11 +1,11 @@
 """Judging the rows that a load adds, and adding them to the profile."""
 
-import functools
 import statistics
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
+from freshline.caching import cached
 from freshline.columns import CLOCKS, MOMENTS, Column, Kind
 from freshline.load.monitors import learning
 from freshline.load.monitors.figures import Measured, by_day, is_identifier, measure, remember
@@ -59,7 +59,7 @@ class Arrivals:
         self._time = next((c for c in sampler.columns if c.name == profile.time), None)
         self._looks_familiar = False
 
-    @functools.cached_property
+    @cached
     def sample(self) -> Sample:
         limit = _ROWS_A_DAY * max(1, min(14, len(self._new.days)))
         return self._sampler.spaced(self._new.sql, self._new.total, limit)

@@ -99,8 +99,9 @@ class Watch:
             seen += self._judge_days(had, newest, unfilled)
             seen += self._judge_size(staged, record)
             self.profile.loads += 1
-        elif not last and record.rows > SMALL_TABLE:
-            # A large table's profile takes a scan or two, which its first load can best afford.
+        elif not last and record.rows > (0 if self.target.is_far else SMALL_TABLE):
+            # Where learning is slow, a first load can best afford it: no other table waits for
+            # the source meanwhile.
             self._learn(record.rows)
         if self._is_known and not (last and goal.why_reread()):
             self.profile.keep_only(column.name for column in self._judged)
