@@ -13,6 +13,7 @@ import pytest
 
 from freshline.errors import FreshlineError, Held, RetryableError, Waiting
 from freshline.load import plan
+from freshline.source.files import inferred
 from freshline.source.files import rows as file_rows
 from tests.load.rig import counts
 from tests.support import shared_data
@@ -109,14 +110,14 @@ def test_a_first_file_that_is_missing_or_blank_is_waited_for(dw, save):
 
 
 def test_a_file_that_changes_during_the_read_is_not_published(dw, save, monkeypatch):
-    def reading_while_it_grows(*arguments, original=file_rows.read_delimited):
+    def reading_while_it_grows(*arguments, original=inferred.read_delimited):
         grid = original(*arguments)
         save("id\n1\n2\n")
         return grid
 
     save("id\n1\n")
     dw.table(file="data.csv")
-    monkeypatch.setattr(file_rows, "read_delimited", reading_while_it_grows)
+    monkeypatch.setattr(inferred, "read_delimited", reading_while_it_grows)
     with pytest.raises(RetryableError, match="changed while it was being read"):
         dw.load()
     assert "t" not in dw.warehouse.tables()

@@ -7,8 +7,9 @@ same types and readings. If it does not, the load starts again without a guess.
 import contextlib
 import itertools
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from freshline.columns import Column
+from freshline.columns import Column, ColumnType
 from freshline.errors import FreshlineError, RetryableError, StartAgain, Stopped
 from freshline.source.files.inferred import InferredFile, InferredFiles
 from freshline.source.files.version import Version
@@ -22,27 +23,40 @@ def is_worth_a_guess(version: Version) -> bool:
     return version.size > LEAST_BYTES and version.digest not in _guessed_wrongly
 
 
+class Guess(NamedTuple):
+    columns: list[Column]
+    confirmation: contextlib.AbstractContextManager[None]
+    """At its end it checks the rest of the file, and raises `StartAgain` if the guess was wrong."""
+
+
 def guess(
-    files: InferredFiles, file: InferredFile, hints: Mapping[str, str]
-) -> list[Column] | None:
+    files: InferredFiles,
+    file: InferredFile,
+    known: Mapping[str, ColumnType],
+    hints: dict[str, str],
+    digest: str,
+) -> Guess | None:
     """The columns by the first blocks. None if later rows have to decide, as between two dates."""
     for _ in itertools.islice(file.unread, HEAD_BLOCKS):
         pass
     try:
-        return files.finish(dict(hints))
+        columns = files.finish(dict(hints))
     except FreshlineError:
         return None
+    # Some warehouses cannot take back a change of columns.
+    if known and dict(known) != {column.name: column.type for column in columns}:
+        return None
+    return Guess(columns, _confirmed(files, file, columns, hints, digest))
 
 
 @contextlib.contextmanager
-def confirmed(
+def _confirmed(
     files: InferredFiles,
     file: InferredFile,
     guessed: list[Column],
     hints: dict[str, str],
     digest: str,
 ) -> Iterator[None]:
-    """After the block, check the rest of the file. Raises `StartAgain` if the guess was wrong."""
     parsers = dict(file.parsers)
 
     def confirm() -> None:

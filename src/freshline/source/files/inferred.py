@@ -3,27 +3,29 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from freshline.columns import DATE, TEXT, UNDECIDED, Column, ColumnType, Kind, decided
-from freshline.config.tables import Table
+from freshline.columns import DATE, TEXT, UNDECIDED, Column, ColumnType, Kind
 from freshline.databases.arrow import arrow_type
-from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.source.files import ambiguity
 from freshline.source.files.ambiguity import Evidence
+from freshline.source.files.decoding import TextFile
+from freshline.source.files.delimited import read_delimited
+from freshline.source.files.file_set import FileSet
+from freshline.source.files.finding import Format
 from freshline.source.files.grid import Block, Cells, Grid
 from freshline.source.files.header import refuse_repeated_header
-from freshline.source.files.names import Names, folded
+from freshline.source.files.names import folded
 from freshline.source.files.parsers import NO_VALUES, NULL, Parser
 from freshline.source.files.profile import Profile
-from freshline.source.files.spool import Spool
 from freshline.source.files.totals import Rows, refuse_totals
-from freshline.source.files.types import parsed_as, type_for
+from freshline.source.files.types import type_for
 from freshline.wording import count, listing
 
 
@@ -79,28 +81,20 @@ class InferredFile:
         return pa.nulls(self.block_rows[block], arrow_type(column.type))
 
 
-class InferredFiles:
-    """Takes each file with `add`. `finish` decides the types, by the blocks read so far."""
+class InferredFiles(FileSet[InferredFile]):
+    """A file is read only as it is asked to be, and types go by the blocks read so far."""
 
-    def __init__(
-        self,
-        table: Table,
-        known: Mapping[str, ColumnType],
-        names: Names,
-        spool: Spool,
-        deadline: Deadline,
-    ) -> None:
-        self._table = table
-        self._known, self._known_types = known, decided(known)
-        self._declared = {folded(n): parsed_as(type_) for n, type_ in table.column_types.items()}
-        self._names = names
-        self._spool = spool
-        self._deadline = deadline
-        self._files: list[InferredFile] = []
-        self.warnings: list[str] = []
+    def open(self, path: Path, kind: Format, label: str) -> InferredFile | None:
+        if kind is Format.WORKBOOK:
+            from freshline.source.files.workbook import read_workbook
 
-    def add(self, label: str, grid: Grid) -> InferredFile:
-        names = self._names.of(grid.header)
+            grid = read_workbook(path, self._table, label, self.names.expected)
+        else:
+            text = TextFile(path, label, kind is Format.GZIP, self._table.encoding)
+            grid = read_delimited(text, self._table, label, self.names.expected)
+        if not grid:
+            return None
+        names = self.names.of(grid.header)
         file = InferredFile(label, {name: self._new_profile(name) for name in names})
         file.names, file.separator = names, grid.separator
         file.unread = self._read(file, grid)
@@ -117,7 +111,7 @@ class InferredFiles:
                 self._add_block(file, block)
                 yield
         for position, fault in grid.faults.items():
-            if self._names.is_used(names[position]):
+            if self.names.is_used(names[position]):
                 raise fault
         refuse_totals(self._table, Rows([*file.profiles.values()], file.block_rows), grid.sum_rows)
         file.layout = grid.describe()
@@ -129,7 +123,6 @@ class InferredFiles:
         file.is_complete = True
 
     def finish(self, hints: dict[str, str]) -> list[Column]:
-        """Decide the types with the help of `hints`, and add to those what the files prove."""
         files = self._files
         self.warnings.clear()
         for file in files:
@@ -149,7 +142,7 @@ class InferredFiles:
         return [Column(name, self._decide(name, *wider)) for name in names]
 
     def _new_profile(self, name: str) -> Profile:
-        if not self._names.is_used(name):
+        if not self.names.is_used(name):
             return Profile(name, self._table, TEXT, None, self._spool)
         known = self._known_types.get(name)
         return Profile(name, self._table, known, self._declared.get(folded(name)), self._spool)
@@ -157,7 +150,7 @@ class InferredFiles:
     def _add_block(self, file: InferredFile, block: Block) -> None:
         names = list(file.profiles)
         for position, row in block.errors.items():
-            if self._names.is_used(names[position]):
+            if self.names.is_used(names[position]):
                 error = block.columns[position].text[row].as_py()
                 raise FreshlineError(
                     f"{block.place(row)}: column {names[position]} holds the "
@@ -182,7 +175,7 @@ class InferredFiles:
             if p.alternatives
         ]
         if not chosen:
-            return profile.expected or (DATE if self._names.is_cursor(name) else UNDECIDED)
+            return profile.expected or (DATE if self.names.is_cursor(name) else UNDECIDED)
         stats = NO_VALUES
         for file, own, parser in chosen:
             if (merged := stats.merge(own.stats[parser])) is None:
@@ -193,9 +186,9 @@ class InferredFiles:
                 return TEXT
             stats = merged
         readings = [(own, parser) for _, own, parser in chosen]
-        if ambiguity.stays_text(readings, stats, self._names.is_key(name)):
+        if ambiguity.stays_text(readings, stats, self.names.is_key(name)):
             return TEXT
-        ambiguity.refuse_doubts(readings, self._names.is_key(name))
+        ambiguity.refuse_doubts(readings, self.names.is_key(name))
         type_ = profile.declared or type_for(stats, profile.known)
         if type_.kind is not Kind.TEXT:
             for file, _, parser in chosen:

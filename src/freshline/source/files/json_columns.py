@@ -4,8 +4,9 @@ import contextlib
 import itertools
 import json
 import operator
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -20,22 +21,22 @@ from freshline.columns import (
     Column,
     ColumnType,
     Kind,
-    decided,
 )
-from freshline.config.tables import Table
 from freshline.databases.arrow import arrow_type
-from freshline.deadline import Deadline
+from freshline.databases.overlap import read_ahead
 from freshline.errors import FreshlineError, Waiting
 from freshline.source.batches import batch_snapshot
 from freshline.source.contract import LastLoad, SourceContext
+from freshline.source.files.decoding import TextFile
+from freshline.source.files.file_set import FileSet
+from freshline.source.files.finding import JSON_LINES_SUFFIXES, Format, is_gzipped, suffix_of
 from freshline.source.files.grid import Cells, Place, shown
 from freshline.source.files.inferred import with_nulls
 from freshline.source.files.json_lines import Columns
-from freshline.source.files.json_text import MAX_DEPTH, Number, spelled
+from freshline.source.files.json_text import MAX_DEPTH, Number, file_records, spelled
 from freshline.source.files.json_values import Values
-from freshline.source.files.names import Names, folded
+from freshline.source.files.names import folded
 from freshline.source.files.spool import Spool
-from freshline.source.files.types import parsed_as
 from freshline.source.snapshot import Snapshot
 
 MAX_FIELDS = 2_000
@@ -50,6 +51,7 @@ class JsonFile:
     block_rows: list[int] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     """Its columns, and those that a record need not have."""
+    optional: set[str] = field(default_factory=set)
 
     @property
     def has_rows(self) -> bool:
@@ -65,23 +67,14 @@ class JsonFile:
             ]
 
 
-class JsonFiles:
-    """Takes each file's records with `add`; `finish` then decides the types."""
-
-    def __init__(
-        self,
-        table: Table,
-        known: Mapping[str, ColumnType],
-        names: Names,
-        spool: Spool,
-        deadline: Deadline,
-    ) -> None:
-        self._table, self._names, self._spool, self._deadline = table, names, spool, deadline
-        self._known, self._known_types = known, decided(known)
-        self._declared = {folded(n): parsed_as(type_) for n, type_ in table.column_types.items()}
-        self._files: list[JsonFile] = []
-        self._optional: set[str] = set()
-        self.warnings: list[str] = []
+class JsonFiles(FileSet[JsonFile]):
+    def open(self, path: Path, kind: Format, label: str) -> JsonFile:
+        text = TextFile(path, label, is_gzipped(path), self._table.encoding)
+        is_lines = suffix_of(path) in JSON_LINES_SUFFIXES
+        with contextlib.closing(text.blocks()) as pieces:
+            records = file_records(pieces, label, self._table.rows, is_lines=is_lines)
+            with contextlib.closing(read_ahead(records, 1)) as batches:
+                return self.add(label, batches)
 
     def add(self, label: str, batches: Iterable[list[Any] | Columns]) -> JsonFile:
         """`batches` are lists of records as `json_text` gives them, each small enough to hold."""
@@ -99,14 +92,14 @@ class JsonFiles:
             file.block_rows.append(len(records))
             total += len(records)
         # Sorted, so that two names that differ only in case never change places.
-        name_of = dict(zip(sorted(fields), self._names.of(sorted(fields)), strict=True))
+        name_of = dict(zip(sorted(fields), self.names.of(sorted(fields)), strict=True))
         for key, values in fields.items():
-            if values.fault and self._names.is_used(name_of[key]):
+            if values.fault and self.names.is_used(name_of[key]):
                 raise values.fault
             if values.present < total:
-                self._optional.add(name_of[key])
+                file.optional.add(name_of[key])
             file.names.append(name_of[key])
-            if self._names.is_used(name_of[key]):
+            if self.names.is_used(name_of[key]):
                 file.fields[name_of[key]] = values
         self._files.append(file)
         return file
@@ -143,13 +136,14 @@ class JsonFiles:
 
         Any other that is absent has been lost or renamed, which the load must see.
         """
-        self._optional |= set(json.loads(hints.get("optional", "[]")))
+        optional = set(json.loads(hints.get("optional", "[]")))
+        optional.update(*(file.optional for file in self._files))
         names = dict.fromkeys(name for file in self._files for name in file.names)
         if names:
-            names |= dict.fromkeys(name for name in self._known if name in self._optional)
-            hints["optional"] = json.dumps([name for name in names if name in self._optional])
+            names |= dict.fromkeys(name for name in self._known if name in optional)
+            hints["optional"] = json.dumps([name for name in names if name in optional])
         for file in self._files:
-            file.names = [n for n in names if n in file.names or n in self._optional]
+            file.names = [n for n in names if n in file.names or n in optional]
         if not (names or self._known):
             raise Waiting(
                 f"{self._files[0].label} has no records, so its columns are not known.",
@@ -161,10 +155,10 @@ class JsonFiles:
         known, declared = self._known_types.get(name), self._declared.get(folded(name))
         parts = [file.fields[name] for file in self._files if name in file.fields]
         parts = [part for part in parts if part.blocks]
-        if not self._names.is_used(name):
+        if not self.names.is_used(name):
             return TEXT
         if not parts:
-            return declared or known or (DATE if self._names.is_cursor(name) else UNDECIDED)
+            return declared or known or (DATE if self.names.is_cursor(name) else UNDECIDED)
         expected = declared or known
         if expected and expected.kind in (Kind.TEXT, Kind.JSON):
             return JSON if expected.kind is Kind.JSON else TEXT
@@ -192,7 +186,7 @@ def records_snapshot(
     """Records from elsewhere than a file, typed as a file's are. The memory has their `hints`."""
     table, hints = context.table, dict(last.memory.get("hints", {}))
     with contextlib.closing(Spool()) as spool:
-        files = JsonFiles(table, last.types, Names(table, last.types), spool, context.deadline)
+        files = JsonFiles(table, last.types, spool, context.deadline)
         file = files.add(label, batches)
         columns = files.finish(hints) or [Column(*column) for column in last.types.items()]
         for warning in files.warnings:

@@ -1,7 +1,7 @@
 """Parquet files, which bring their own types."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +12,10 @@ import pyarrow.parquet
 from freshline import columns as types
 from freshline.columns import Column, ColumnType, Kind, common_type, decimal
 from freshline.databases.arrow import arrow_type, exactly
-from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.source.arrow_values import cast_to, column_type_of
-from freshline.source.files.finding import reading
-from freshline.source.files.names import Names
+from freshline.source.files.file_set import FileSet
+from freshline.source.files.finding import Format, reading
 from freshline.source.files.types import MAX_DIGITS
 
 _BATCH_BYTES = 8 << 20
@@ -59,30 +58,22 @@ class _File:
                 yield batch.num_rows, {name: arrays[name] for name in names}
 
 
-class ParquetFiles:
-    """Takes each file with `add`; `finish` then decides the types."""
-
-    def __init__(self, known: Mapping[str, ColumnType], names: Names, deadline: Deadline) -> None:
-        self._deadline = deadline
-        self._known = known
-        self._names = names
-        self._files: list[_File] = []
-
-    def add(self, label: str, path: Path) -> _File:
+class ParquetFiles(FileSet[_File]):
+    def open(self, path: Path, kind: Format, label: str) -> _File:
         unit = _int96_unit(path, label)
         with _opened(path, label, unit) as parquet:
             schema = parquet.schema_arrow
             rows = _batch_rows(parquet)
-        fields = dict(zip(self._names.of(schema.names), schema, strict=True))
-        self._files.append(_File(path, label, fields, rows, unit, self._names.is_used))
+        fields = dict(zip(self.names.of(schema.names), schema, strict=True))
+        self._files.append(_File(path, label, fields, rows, unit, self.names.is_used))
         return self._files[-1]
 
-    def finish(self) -> list[Column]:
+    def finish(self, hints: dict[str, str]) -> list[Column]:
         names = dict.fromkeys(name for file in self._files for name in file.fields)
         return [Column(name, self._decide(name)) for name in names]
 
     def _decide(self, name: str) -> ColumnType:
-        if not self._names.is_used(name):
+        if not self.names.is_used(name):
             return types.TEXT
         common, first = None, ""
         for file in self._files:
@@ -103,7 +94,7 @@ class ParquetFiles:
                     remedy="Export the files with the same types, or load them as two tables.",
                 )
             common, first = wider, first or file.label
-        known = self._known.get(name)
+        known = self._known_types.get(name)
         if common is None:
             return known or types.TEXT
         wider = common_type(known, common) if known else None

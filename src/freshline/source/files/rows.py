@@ -1,53 +1,33 @@
 """A table's files as one run of typed rows."""
 
 import contextlib
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from freshline.columns import TEXT, Column, ColumnType, decided
+from freshline.columns import TEXT, Column, ColumnType
 from freshline.config.tables import Table
-from freshline.databases.overlap import read_ahead
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, Waiting
 from freshline.folders import temporary_folder
 from freshline.source.files import guessing
-from freshline.source.files.decoding import TextFile
-from freshline.source.files.delimited import read_delimited
-from freshline.source.files.finding import (
-    JSON_LINES_SUFFIXES,
-    Format,
-    format_of,
-    is_gzipped,
-    suffix_of,
-)
-from freshline.source.files.grid import Grid
-from freshline.source.files.inferred import InferredFiles
+from freshline.source.files.file_set import FileSet, OpenFile
+from freshline.source.files.finding import Format, format_of
+from freshline.source.files.inferred import InferredFile, InferredFiles
 from freshline.source.files.json_columns import JsonFiles
-from freshline.source.files.json_text import file_records
-from freshline.source.files.names import Names, folded
+from freshline.source.files.names import folded
 from freshline.source.files.spool import Spool
 from freshline.source.files.version import Version
 from freshline.wording import count, listing
 
 
-class _File(Protocol):
-    @property
-    def description(self) -> str: ...
-    @property
-    def names(self) -> list[str]: ...
-    @property
-    def has_rows(self) -> bool: ...
-    def batches(self, columns: Sequence[Column]) -> Iterator[list[pa.Array]]: ...
-
-
 class _Part(NamedTuple):
     label: str
-    file: _File
+    file: OpenFile
 
 
 @dataclass(frozen=True)
@@ -105,50 +85,28 @@ def open_files(
     a `guessable` file may be checked as it is read. Its notes, warnings and hints then come last.
     """
     known = {name: type_ for name, type_ in known.items() if name != table.file_column}
-    names, hints = Names(table, known), dict(hints)
-    files: dict[Path, _File] = {}
+    hints = dict(hints)
     with contextlib.closing(Spool()) as spool, contextlib.ExitStack() as exits:
         members = {path: _members(path, paths[path], table, exits, deadline) for path in paths}
-        label = {path: name for found in members.values() for path, name in found.items()}
-        formats = {path: format_of(path) for path in label}
-        _check_formats(table, {label[path]: kind for path, kind in formats.items()})
-        guessable = guessable if guessable and guessable.path in label else None
-        guessed = None
-        inferred = InferredFiles(table, known, names, spool, deadline)
-        typed: InferredFiles | JsonFiles = inferred
-        if is_parquet := Format.PARQUET in formats.values():
-            from freshline.source.files.parquet import ParquetFiles
-
-            parquet = ParquetFiles(decided(known), names, deadline)
-        elif Format.JSON in formats.values():
-            typed = json = JsonFiles(table, known, names, spool, deadline)
+        labels = {path: label for found in members.values() for path, label in found.items()}
+        formats = {path: format_of(path) for path in labels}
+        _check_formats(table, {labels[path]: kind for path, kind in formats.items()})
+        file_set = _file_set_for(formats.values())(table, known, spool, deadline)
+        files: dict[Path, OpenFile] = {}
+        guess = None
         for path, kind in formats.items():
             deadline.check()
-            if kind is Format.PARQUET:
-                files[path] = parquet.add(label[path], path)
-            elif kind is Format.JSON:
-                files[path] = _read_json(path, table, label[path], json)
-            elif grid := _read_grid(path, kind, table, label[path], names):
-                files[path] = file = inferred.add(label[path], grid)
+            if kind is Format.EMPTY or not (file := file_set.open(path, kind, labels[path])):
+                _wait_unless_emptied(labels[path], table, known)
+                continue
+            files[path] = file
+            if isinstance(file_set, InferredFiles) and isinstance(file, InferredFile):
                 exits.callback(file.unread.close)
-                if guessable and kind is Format.TEXT:
-                    guessed = guessing.guess(inferred, file, hints)
-                # Some warehouses cannot take back a change of columns.
-                if guessable and guessed and (not known or dict(known) == _types(guessed)):
-                    confirmation = guessing.confirmed(
-                        inferred, file, guessed, hints, guessable.digest
-                    )
-                else:
-                    guessed = None
+                if guessable and guessable.path == path and kind is Format.TEXT:
+                    guess = guessing.guess(file_set, file, known, hints, guessable.digest)
+                if not guess:
                     file.read_to_end()
-            # Among the files of a glob, its missing rows would go unnoticed.
-            elif not (is_alone := table.file and label[path] == table.file.name) or not known:
-                raise Waiting(
-                    f"{label[path]} is empty: it has not even a header.",
-                    remedy="The table is loaded by the first run after it is filled"
-                    + ("." if is_alone else " or removed."),
-                )
-        columns = guessed or (parquet.finish() if is_parquet else typed.finish(hints))
+        columns = guess.columns if guess else file_set.finish(hints)
         columns = _with_file_column(columns or [Column(*c) for c in known.items()], table)
         parts = {
             path: [_Part(name, files[member]) for member, name in found.items() if member in files]
@@ -157,20 +115,40 @@ def open_files(
         for path in () if table.member else paths:
             _refuse_unlike(parts[path])
         rows = FileRows(columns, [], [], hints, parts, table.file_column, deadline)
-        if guessed:
-            with confirmation:
+        if guess:
+            with guess.confirmation:
                 yield rows
-        layouts = {label[p]: files[p].description if p in files else "empty" for p in label}
+        layouts = {labels[p]: files[p].description if p in files else "empty" for p in labels}
         rows.notes.extend(f"{which}: {layout}." for which, layout in _grouped(layouts))
-        missing = {paths[path]: listing(rows.lacking(path)) for path in paths}
-        rows.warnings.extend(typed.warnings)
-        rows.warnings.extend(
-            f"The rows of {which} have NULL in {absent}, which only other files have."
-            for which, absent in _grouped(missing)
-            if absent
-        )
-        if not guessed:
+        rows.warnings.extend([*file_set.warnings, *_warnings_of_lacking(rows, paths)])
+        if not guess:
             yield rows
+
+
+def _file_set_for(formats: Collection[Format]) -> type[FileSet[Any]]:
+    if Format.PARQUET in formats:
+        from freshline.source.files.parquet import ParquetFiles
+
+        return ParquetFiles
+    return JsonFiles if Format.JSON in formats else InferredFiles
+
+
+def _wait_unless_emptied(label: str, table: Table, known: Mapping[str, ColumnType]) -> None:
+    """A table's only file may be emptied. Among those of a glob, that would go unnoticed."""
+    is_alone = table.file and label == table.file.name
+    if not (is_alone and known):
+        raise Waiting(
+            f"{label} is empty: it has not even a header.",
+            remedy="The table is loaded by the first run after it is filled"
+            + ("." if is_alone else " or removed."),
+        )
+
+
+def _warnings_of_lacking(rows: FileRows, paths: Mapping[Path, str]) -> Iterator[str]:
+    lacking = {label: listing(rows.lacking(path)) for path, label in paths.items()}
+    for which, absent in _grouped(lacking):
+        if absent:
+            yield f"The rows of {which} have NULL in {absent}, which only other files have."
 
 
 def _members(
@@ -214,10 +192,6 @@ def _does_not_apply(setting: str, label: str, kind: Format) -> FreshlineError:
     )
 
 
-def _types(columns: Sequence[Column]) -> dict[str, ColumnType]:
-    return {column.name: column.type for column in columns}
-
-
 def _grouped(remarks: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Each distinct remark once, with the files that it is about."""
     about: dict[str, list[str]] = {}
@@ -226,24 +200,6 @@ def _grouped(remarks: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     for remark, files in about.items():
         shown = [*files[:2], count(len(files) - 2, "more file")] if len(files) > 3 else files
         yield listing(shown), remark
-
-
-def _read_grid(path: Path, kind: Format, table: Table, label: str, names: Names) -> Grid | None:
-    if kind is Format.WORKBOOK:
-        from freshline.source.files.workbook import read_workbook
-
-        return read_workbook(path, table, label, names.expected)
-    file = TextFile(path, label, kind is Format.GZIP, table.encoding)
-    return None if kind is Format.EMPTY else read_delimited(file, table, label, names.expected)
-
-
-def _read_json(path: Path, table: Table, label: str, files: JsonFiles) -> _File:
-    text = TextFile(path, label, is_gzipped(path), table.encoding)
-    is_lines = suffix_of(path) in JSON_LINES_SUFFIXES
-    with contextlib.closing(text.blocks()) as pieces:
-        records = file_records(pieces, label, table.rows, is_lines=is_lines)
-        with contextlib.closing(read_ahead(records, 1)) as batches:
-            return files.add(label, batches)
 
 
 def _check_formats(table: Table, formats: Mapping[str, Format]) -> None:
