@@ -1,14 +1,16 @@
-"""What the servers alone take over the work of a load, driven by their own clients."""
+"""What the databases alone take over the work of a load, driven by their own clients."""
 
 import shlex
 import statistics
 import subprocess
+import sys
 import time
+from collections import defaultdict
 
 from bench.loads.workloads import LINEITEM_COLUMNS
 
 _CREATE = f"create table lineitem ({LINEITEM_COLUMNS})"
-_FILL = "copy lineitem from stdin (format binary, freeze {})"
+_VACUUM = "vacuum (analyze, truncate false) lineitem"
 
 
 def _psql(database, *statements):
@@ -23,19 +25,42 @@ def _seconds(bench, command):
     return time.perf_counter() - began
 
 
+def _into_postgres(bench, feed, form):
+    warehouse = bench.database("postgres")
+    fill = f"copy lineitem from stdin ({form}, freeze {{}})"
+    first = ("begin", _CREATE, fill.format(True), "commit")
+    again = ("begin", "delete from lineitem", fill.format(False), "commit", _VACUUM)
+    for work, statements in (("First load", first), ("Reload", again)):
+        yield work, _seconds(bench, f"{feed} {_psql(warehouse, *statements)}")
+    warehouse.remove()
+
+
+def _into_duckdb(bench, file):
+    """It is told the types, and rounds what does not fit them."""
+    warehouse = bench.work / "floor.duckdb"
+    sql = f"{_CREATE}; copy lineitem from '{file}'"
+    program = f"import duckdb; duckdb.connect({str(warehouse)!r}).execute({sql!r}).close()"
+    seconds = _seconds(bench, shlex.join([sys.executable, "-c", program]))
+    warehouse.unlink()
+    return seconds
+
+
 def rows(bench):
-    source, file = bench.lineitem("postgres"), shlex.quote(str(bench.work / "lineitem.copy"))
-    read = _psql(source, "copy lineitem to stdout (format binary)")
-    _seconds(bench, f"{read} > {file}")
-    found = {}
+    source, csv, events = bench.lineitem("postgres"), bench.files("csv")[0], bench.work / "a.jsonl"
+    lines = source.column(f"select row_to_json(l)::text from lineitem l limit {bench.rows // 3}")
+    events.write_text("".join(f"{line}\n" for line in lines))
+    feeds = {
+        "a pipe": (
+            _psql(source, "copy lineitem to stdout (format binary)") + " |",
+            "format binary",
+        ),
+        "CSV": (f"< {shlex.quote(str(csv))}", "format csv, header"),
+    }
+    found = defaultdict(list)
     for _ in range(bench.rounds):
-        for origin, feed in (("a file in its binary format", f"< {file}"), ("a pipe", f"{read} |")):
-            warehouse = bench.database("postgres")
-            first = ("begin", _CREATE, _FILL.format(True), "commit")
-            again = ("begin", "delete from lineitem", _FILL.format(False), "commit")
-            tidy = "vacuum (analyze, truncate false) lineitem"
-            for work, statements in (("First load", first), ("Reload", (*again, tidy))):
-                seconds = _seconds(bench, f"{feed} {_psql(warehouse, *statements)}")
-                found.setdefault(f"{work} of PostgreSQL from {origin}", []).append(seconds)
-            warehouse.remove()
+        for origin, feed in feeds.items():
+            for work, seconds in _into_postgres(bench, *feed):
+                found[f"{work} of PostgreSQL from {origin}"].append(seconds)
+        for origin, file in (("CSV", csv), ("JSON Lines", events)):
+            found[f"First load of DuckDB from {origin}"].append(_into_duckdb(bench, file))
     return [f"| {title} | {statistics.median(times):.2f} |" for title, times in found.items()]
