@@ -2,11 +2,15 @@ FROM python:3.13-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
-ARG EXTRAS=microsoft,mysql,tableau
+ARG EXTRAS=all
 RUN python -m venv /opt/freshline \
     && /opt/freshline/bin/pip install --no-cache-dir -c constraints.txt ".[${EXTRAS}]"
 
 FROM python:3.13-slim
+# What the drivers of the extras mssql and odbc link to.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libgssapi-krb5-2 libltdl7 unixodbc \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 1000 --create-home freshline && install -d -o freshline /project
 COPY --from=build /opt/freshline /opt/freshline
 ENV PATH=/opt/freshline/bin:$PATH PYTHONUNBUFFERED=1

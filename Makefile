@@ -22,7 +22,7 @@ QUICK = tests/config tests/test_docs.py tests/test_dependencies.py tests/cli/tes
 quick: $(VENV)/.dev
 	$(BIN)/python -m pytest -q -n 2 --no-servers $(QUICK) $(ARGS)
 
-test: $(VENV)/.dev $(VENV)/.tabcmd $(VENV)/.dbt $(VENV)/.oidc $(VENV)/.chdb
+test: $(VENV)/.dev $(VENV)/.tabcmd $(VENV)/.dbt $(VENV)/.oidc $(VENV)/.chdb $(VENV)/.pandas
 	FRESHLINE_TEST_CHDB=$(abspath $(VENV))/chdb/bin/python \
 	FRESHLINE_TEST_OIDC=$(abspath $(VENV))/oidc/bin/oidc-provider-mock \
 	FRESHLINE_TEST_TABCMD=$(abspath $(VENV))/tabcmd/bin/tabcmd \
@@ -103,6 +103,11 @@ $(VENV)/.dbt: constraints.txt | $(BIN)/python
 $(VENV)/.chdb: | $(BIN)/python
 	$(PYTHON) -m venv $(VENV)/chdb
 	$(VENV)/chdb/bin/python -m pip install -q --no-deps chdb-core==26.12.0
+	touch $@
+
+# For the test of a Python source that gives data frames. It is not on the other tests' path.
+$(VENV)/.pandas: | $(BIN)/python
+	$(BIN)/python -m pip install -q --upgrade --target $(VENV)/pandas pandas==3.1.2
 	touch $@
 
 $(PEERS)/.installed: bench/requirements.txt

@@ -16,7 +16,10 @@ jobs:
       matrix:
         python: ["3.11", "3.14"]
     # .ci/run takes its programs from Debian, and lets no test skip for want of one.
-    container: python:${{ matrix.python }}-bookworm
+    container:
+      image: python:${{ matrix.python }}-bookworm
+      # Tests kill processes, which something must reap, and PostgreSQL and Chromium share memory.
+      options: --init --shm-size 1g
     steps:
       - uses: actions/checkout@v4
         with:

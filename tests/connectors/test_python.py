@@ -1,15 +1,19 @@
 """The `python` source, as a user's file of functions meets it."""
 
 import json
+import os
+import sys
 import textwrap
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import psutil
 import pytest
 
 from freshline import ConfigError
 from freshline.testing import SourceContract
+from tests.support import missing
 
 FEEDS = """
 from datetime import date
@@ -89,9 +93,13 @@ def test_categories_as_polars_keeps_them(run, trial):
     assert trial.rows() == [{"kind": "b"}, {"kind": None}]
 
 
-def test_a_pandas_frame_loses_no_index_of_dates_and_no_column(run, trial):
-    pytest.importorskip("pandas")
-    code = "import pandas as pd\ndef rows(): return pd.{}"
+def test_a_pandas_frame_loses_no_index_of_dates_and_no_column(run, trial, monkeypatch):
+    # Only the function's process gets pandas, which changes what pyarrow does.
+    if not (folder := Path(sys.prefix, "pandas")).is_dir():
+        missing("`make test` installs pandas")
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    code = f"import sys; sys.path.append({str(folder)!r})\n"
+    code += "import pandas as pd\ndef rows(): return pd.{}"
     run(code.format("Series([5], pd.to_datetime(['2026-03-01']), name='v')"))
     assert trial.rows() == [{"index": datetime(2026, 3, 1), "v": 5}]
     twice = code.format("DataFrame([[1, 2, {}]], columns=['v', 'v', 'w'])")
