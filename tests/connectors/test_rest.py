@@ -104,6 +104,7 @@ PAGINGS = {
     ),
     "offset": (paged(lambda rows, to: rows), {"offset": "at", "params": {"limit": 100}}),
     "total": (paged(lambda rows, to: {"data": rows, "total": 7}), {"rows": "data", "offset": "at"}),
+    "page's count": (paged(lambda rows, to: (rows, {"X-Count": len(rows)})), {"offset": "at"}),
     "done": (paged(lambda rows, to: {"value": rows, "done": True}), {"offset": "at"}),
     "page": (by_number(1), {"page": "p"}),
     "odd header": (

@@ -57,6 +57,8 @@ def publish(
     for file in log.files if is_alike else ():
         destination.download(f"{name}/{file}", work / file)
     with formats.scratch_database(work) as sql, context.deadline.interrupting(sql.interrupt):
+        # It holds only digests, which spill well.
+        sql.execute("set memory_limit = '256MB'")
         kept = _unchanged(sql, staged, [work / file for file in log.files if is_alike])
         added = list(_new_files(sql, staged, work))
     removed = [file for file in log.files if work / file not in kept]

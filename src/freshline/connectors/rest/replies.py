@@ -206,7 +206,8 @@ def _flag(name: str, value: Any) -> bool | None:
 
 
 def _is_count(path: str) -> bool:
-    return _plain(path.rpartition(".")[2]) in ("count", "recordcount") and "odata" not in path
+    name = _HEADER_PREFIX.sub("", path.rpartition(".")[2])
+    return _plain(name) in ("count", "recordcount") and "odata" not in path
 
 
 def _without_odata(rows: list[Any], *, is_brief: bool) -> list[Any]:
