@@ -33,7 +33,8 @@ class Group:
             )
         entry = entries[0]
         # One package may be on the path twice. As with its modules, the first counts.
-        if entries[1:] and len(packages := {e.dist.name for e in entries if e.dist}) > 1:
+        rivals = [other for other in entries if other.value != entry.value]
+        if rivals and len(packages := {e.dist.name for e in entries if e.dist}) > 1:
             raise FreshlineError(
                 f"The packages {listing(sorted(packages))} each have a {self.noun} named '{name}'.",
                 remedy="Uninstall all but one.",

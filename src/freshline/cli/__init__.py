@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import os
 import sys
 from typing import Annotated, Any
 
@@ -121,6 +122,8 @@ def main() -> None:
     # A fifth of a small run went into collecting garbage among modules, as they load and at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Pydantic would search every installed package for plug-ins, which get to see the passwords.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     prepare_streams()
     try:
         # On Windows, expanding arguments would turn the * of a query into file names.

@@ -1,22 +1,32 @@
 """Settings of an action."""
 
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
 from freshline import secrets
-from freshline.config.dbt import DbtAction
-from freshline.config.excel import ExcelAction
-from freshline.config.mail import EmailAction
-from freshline.config.mail_parts import FilteredQuery
+from freshline.config.deferred import deferred
 from freshline.config.pluggable import Pluggable
-from freshline.config.powerbi import PowerBiAction
 from freshline.config.remote import Headers, Remote, SecretUrl
 from freshline.config.sql_files import WithSql
-from freshline.config.tableau import TableauAction
 from freshline.config.values import Duration, Misplaced, OneOrMore, ProjectPath
 from freshline.config.work import Work
 from freshline.registry import ACTIONS
+
+if TYPE_CHECKING:
+    from freshline.config.dbt import DbtAction
+    from freshline.config.excel import ExcelAction
+    from freshline.config.mail import EmailAction
+    from freshline.config.mail_parts import FilteredQuery
+    from freshline.config.powerbi import PowerBiAction
+    from freshline.config.tableau import TableauAction
+else:
+    DbtAction = deferred("dbt", "DbtAction")
+    ExcelAction = deferred("excel", "ExcelAction")
+    EmailAction = deferred("mail", "EmailAction")
+    FilteredQuery = deferred("mail_parts", "FilteredQuery")
+    PowerBiAction = deferred("powerbi", "PowerBiAction")
+    TableauAction = deferred("tableau", "TableauAction")
 
 ACTION_KINDS = ("command", "sql", "http", "email", "tableau", "powerbi", "excel", "dbt")
 

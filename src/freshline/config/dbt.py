@@ -5,7 +5,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
@@ -14,7 +14,6 @@ from freshline.config.work import Work
 from freshline.folders import OWN_FOLDER
 from freshline.names import TableName
 
-DBT_WAREHOUSES = {"duckdb": "dbt-duckdb", "postgres": "dbt-postgres"}
 """The adapter that dbt needs for each warehouse."""
 
 
@@ -48,6 +47,7 @@ class Graph:
 class DbtAction(Work):
     """A dbt project to build in the warehouse. Its folder alone may stand for this part."""
 
+    adapters: ClassVar = {"duckdb": "dbt-duckdb", "postgres": "dbt-postgres"}
     project: ProjectPath = Field(description="The folder that holds dbt_project.yml.")
     select: OneOrMore[str] = Field((), description="As dbt's `--select`. By default, everything.")
     exclude: OneOrMore[str] = Field((), description="As dbt's `--exclude`.")

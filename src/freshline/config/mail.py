@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from freshline.config.addresses import Address, Addresses
+from freshline.config.addresses import MAIL_SERVICE_TYPES, Address, Addresses
 from freshline.config.entra import EntraApp
 from freshline.config.exports import ExportRequest, Filters
 from freshline.config.mail_parts import Chart, FilteredQuery, Headline, MailExport, MailTable, Query
@@ -17,7 +17,6 @@ from freshline.errors import suggest
 from freshline.wording import listing
 
 __all__ = [
-    "MAIL_SERVICE_TYPES",
     "EmailAction",
     "ExportRequest",
     "GraphMailService",
@@ -25,8 +24,6 @@ __all__ = [
     "OutboxService",
     "SmtpService",
 ]
-
-MAIL_SERVICE_TYPES = ("smtp", "graph", "outbox")
 
 
 class OutboxService(Settings):

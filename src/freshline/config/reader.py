@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
+from freshline.config.deferred import resolved
 from freshline.config.model import Config
 from freshline.config.pluggable import Pluggable
 from freshline.config.values import ESCAPED, QUOTE_BACKSLASHES, Misplaced, refuse_escapes
@@ -321,6 +322,7 @@ def _settings_at(model: type[BaseModel], location: Sequence[str | int]) -> list[
 
 
 def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    annotation = resolved(annotation)
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in typing.get_args(annotation):

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Iterable
 
-from freshline.config.dbt import DBT_WAREHOUSES
+from freshline.config.addresses import MAIL_SERVICE_TYPES
 from freshline.config.jobs import ALL_TABLES
-from freshline.config.mail import MAIL_SERVICE_TYPES
 from freshline.config.queries import Scan, scan
 from freshline.config.sections import Sections
-from freshline.config.storage import RemoteUrl, service_for
+from freshline.config.storage import RemoteUrl
 from freshline.config.urls import DatabaseUrl
 from freshline.config.values import Misplaced
 from freshline.errors import FreshlineError, suggest
@@ -63,7 +62,7 @@ def check_names(config: Sections) -> None:
         service_of(config, name)
         for place in action.work.places():
             _check_place(config, place, "actions", name, action.kind)
-        if action.dbt and config.warehouse.url.engine not in DBT_WAREHOUSES:
+        if action.dbt and config.warehouse.url.engine not in action.dbt.adapters:
             problem = "The dbt action needs a DuckDB or PostgreSQL warehouse. Use a command."
             raise Misplaced(problem, "actions", name, "dbt")
         _require(action.needs, steps, "table or action", "actions", name, "needs")
@@ -108,6 +107,8 @@ def _check_tables(config: Sections) -> None:
 
 def _check_place(config: Sections, place: object, *keys: str) -> None:
     if isinstance(place, RemoteUrl):
+        from freshline.config.file_services import service_for
+
         try:
             service_for(place, config.services)
         except ValueError as error:

@@ -1,24 +1,17 @@
 """The sections of the configuration, before their references to each other are resolved."""
 
 from datetime import timedelta, tzinfo
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, SecretStr, model_validator
 
-from freshline.config.actions import Action
 from freshline.config.alerts import Alerts
-from freshline.config.excel import SharePointService
-from freshline.config.jobs import ALL_TABLES, Job
-from freshline.config.mail import GraphMailService, OutboxService, SmtpService
+from freshline.config.deferred import deferred
+from freshline.config.jobs import ALL_TABLES
 from freshline.config.monitor import Monitor
 from freshline.config.odbc import odbc_url
-from freshline.config.powerbi import PowerBiService
 from freshline.config.schedule import WorkerSettings
-from freshline.config.sso import SingleSignOn
-from freshline.config.storage import FileService
-from freshline.config.tableau import TableauService
-from freshline.config.tables import Table
 from freshline.config.urls import DatabaseUrl, Url
 from freshline.config.values import (
     SHORTEST_MASK_KEY,
@@ -31,16 +24,16 @@ from freshline.config.values import (
 )
 from freshline.names import TableName
 
-Service = Annotated[
-    TableauService
-    | PowerBiService
-    | SmtpService
-    | GraphMailService
-    | OutboxService
-    | SharePointService
-    | FileService,
-    Field(discriminator="type"),
-]
+if TYPE_CHECKING:
+    from freshline.config.actions import Action
+    from freshline.config.jobs import Job
+    from freshline.config.services import Service
+    from freshline.config.sso import SingleSignOn
+    from freshline.config.tables import Table
+else:
+    Action, Job = deferred("actions", "Action"), deferred("jobs", "Job")
+    Service, SingleSignOn = deferred("services", "Service"), deferred("sso", "SingleSignOn")
+    Table = deferred("tables", "Table")
 
 
 class _Database(Settings):

@@ -19,10 +19,8 @@ from freshline.load.diff import read_diff
 from freshline.load.goal import Goal
 from freshline.load.load import load_table
 from freshline.load.masking import MaskKey, find_key
-from freshline.load.preview import heading, preview
 from freshline.load.redaction import RedactingReporter, redacted_errors
 from freshline.load.request import LoadHeld
-from freshline.load.verify import Verification, verify
 from freshline.registry import SOURCES
 from freshline.source.contract import Source, SourceContext
 from freshline.source.database import DatabaseSource, WarehouseQuery, look_up, with_few_rows
@@ -39,6 +37,7 @@ if TYPE_CHECKING:
     from freshline.config.urls import DatabaseUrl
     from freshline.deadline import Deadline
     from freshline.load.request import LoadRequest, LoadResult
+    from freshline.load.verify import Verification
     from freshline.warehouse.diffs import Diff
 
 T = TypeVar("T")
@@ -120,10 +119,14 @@ class Loader:
 
     def verify(self, request: LoadRequest, limit: int = 20) -> Verification:
         """Compare every row of the source with the warehouse. Changes nothing."""
+        from freshline.load.verify import verify
+
         return self._on_target(request, request.holder, partial(verify, limit=limit))
 
     def preview(self, request: LoadRequest) -> list[str]:
         """What a load would do, in lines for a person. Writes nothing."""
+        from freshline.load.preview import heading, preview
+
         config, name, warehouse = self._config, request.table, self._warehouse
         new_table = TableState(config.target(name))
         needs = [need for need in config.needs[name] if need in config.tables]

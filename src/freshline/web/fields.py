@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 
+from freshline.config.deferred import resolved
 from freshline.config.splicing import Keys
 from freshline.errors import UsageError
 
@@ -242,6 +243,7 @@ def _shape(key: str, members: list[Any], depth: int) -> dict[str, Any] | None:
 
 def _members(annotation: Any) -> list[Any]:
     """The types that a setting may have. None is among them only beside a flag."""
+    annotation = resolved(annotation)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
         return _members(arguments[0])

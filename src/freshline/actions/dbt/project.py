@@ -15,7 +15,7 @@ from filelock import FileLock
 from freshline.actions.dbt.manifest import digest, read_nodes
 from freshline.actions.identity import os_user
 from freshline.config import Config
-from freshline.config.dbt import DBT_WAREHOUSES, Graph
+from freshline.config.dbt import DbtAction, Graph
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.folders import make_folder
@@ -138,7 +138,7 @@ class DbtProject:
             found = shutil.which("dbt", path=f"{path}{os.pathsep}{Path(sys.executable).parent}")
         if found:
             return str(Path(found).absolute())
-        adapter = DBT_WAREHOUSES[self._config.warehouse.url.engine]
+        adapter = DbtAction.adapters[self._config.warehouse.url.engine]
         raise FreshlineError(
             f"dbt is not at {self.settings.program}."
             if self.settings.program

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from freshline.config.storage import RemoteUrl, service_for
+from freshline.config.file_services import service_for
+from freshline.config.storage import RemoteUrl
 from freshline.deadline import Deadline
 from freshline.errors import import_extra
 from freshline.services.storage.contract import Entry, Store

@@ -7,9 +7,9 @@ from typing import Any
 from fastapi import HTTPException
 from pydantic import BaseModel
 
-from freshline.config.mail import MAIL_SERVICE_TYPES
+from freshline.config.addresses import MAIL_SERVICE_TYPES
 from freshline.config.reader import models_in
-from freshline.config.sections import Service
+from freshline.config.services import Service
 from freshline.errors import FreshlineError
 from freshline.runs.messages import some_of
 from freshline.web.editors.edit import Edit, Entry
