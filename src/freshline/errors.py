@@ -1,7 +1,7 @@
 """The errors that end a step. Each says what happened and, where it can, what to do."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import ModuleType
 
 
@@ -49,6 +49,13 @@ class FileInUse(Waiting, RetryableError):
 
 class Held(FreshlineError):
     """A guard or check refused the data. The step's outcome is `held`."""
+
+    def __init__(
+        self, message: str, *, remedy: str = "", figures: Mapping[str, int] | None = None
+    ) -> None:
+        super().__init__(message, remedy=remedy)
+        self.figures = figures
+        """If `--accept` can answer it: how bad each reason is. Consent covers lower ones too."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

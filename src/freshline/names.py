@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+ALL_TABLES = "all-tables"
 BOOKKEEPING_PREFIX = "_freshline"
 
 

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from freshline.errors import Held
-
 if TYPE_CHECKING:
     import pyarrow as pa
 
@@ -37,14 +35,6 @@ class Export:
 
 class Skipped(Exception):
     """The action is not to run this time. Its outcome is `unchanged`, because of the text."""
-
-
-class ActionHeld(Held):
-    """Work that waits for `--accept`, which covers these figures and lower ones."""
-
-    def __init__(self, message: str, figures: Mapping[str, int]) -> None:
-        super().__init__(message)
-        self.figures = figures
 
 
 class Memory(Protocol):
@@ -124,7 +114,7 @@ class ActionContext:
     last_change: str = ""
     """The `change` of the action's last success, if it has had one."""
     accepts: Callable[[Mapping[str, int]], bool] = lambda _: False
-    """Whether this run has consent for the figures of what would be an `ActionHeld`."""
+    """Whether this run has consent for the figures of what would be `Held`."""
 
     @property
     def action(self) -> Action:

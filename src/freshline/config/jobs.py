@@ -10,8 +10,6 @@ from freshline.config.remote import SecretUrl
 from freshline.config.schedule import Schedule
 from freshline.config.values import OneOrMore, Secret, Settings
 
-ALL_TABLES = "all-tables"
-
 
 class Login(Settings):
     """A database login."""

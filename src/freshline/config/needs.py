@@ -4,7 +4,6 @@ import functools
 import graphlib
 from collections.abc import Callable, Iterable, Mapping
 
-from freshline.config.jobs import ALL_TABLES
 from freshline.config.references import (
     builders_by_model,
     folded,
@@ -14,7 +13,7 @@ from freshline.config.references import (
 )
 from freshline.config.sections import Sections
 from freshline.config.values import Misplaced
-from freshline.names import TableName
+from freshline.names import ALL_TABLES, TableName
 
 Links = dict[str, list[str]]
 """For each step, the steps that come before it."""

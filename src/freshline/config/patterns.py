@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from freshline.config.jobs import ALL_TABLES
 from freshline.config.sections import Sections
 from freshline.config.tables import Table
 from freshline.config.urls import DatabaseUrl
 from freshline.config.values import Misplaced
-from freshline.names import BOOKKEEPING_PREFIX, TableName
+from freshline.names import ALL_TABLES, BOOKKEEPING_PREFIX, TableName
 
 
 class Presence(StrEnum):

@@ -3,14 +3,13 @@
 from collections.abc import Collection, Iterable
 
 from freshline.config.addresses import MAIL_SERVICE_TYPES
-from freshline.config.jobs import ALL_TABLES
 from freshline.config.queries import Scan, scan
 from freshline.config.sections import Sections
 from freshline.config.storage import RemoteUrl
 from freshline.config.urls import DatabaseUrl
 from freshline.config.values import Misplaced
 from freshline.errors import FreshlineError, suggest
-from freshline.names import BOOKKEEPING_PREFIX, TableName
+from freshline.names import ALL_TABLES, BOOKKEEPING_PREFIX, TableName
 from freshline.registry import SOURCES, WAREHOUSES, Group
 
 

@@ -172,29 +172,3 @@ class Schedule(Settings):
                 "days" if self.days else "except",
             )
         return self
-
-
-class WorkerSettings(Settings):
-    """How workers share and watch runs."""
-
-    concurrency: int = Field(4, ge=1, le=64, description="How many runs a worker does at once.")
-    check_in: Duration = Field(
-        timedelta(seconds=5), description="How often a worker records that it is alive."
-    )
-    takeover_after: Duration = Field(
-        timedelta(seconds=45), description="How long a worker may be silent before losing its runs."
-    )
-    kill_after: Duration = Field(
-        timedelta(seconds=20),
-        description="How long a run may ignore a cancel or a time limit before it is killed.",
-    )
-    drain: Duration = Field(
-        timedelta(minutes=10),
-        description="How long a stopping worker lets its runs go on before it hands them back.",
-    )
-
-    @model_validator(mode="after")
-    def _allows_for_delays(self) -> Self:
-        if self.takeover_after < 3 * self.check_in:
-            raise ValueError("takeover_after must be at least three times check_in.")
-        return self

@@ -8,10 +8,8 @@ from pydantic import Field, SecretStr, model_validator
 
 from freshline.config.alerts import Alerts
 from freshline.config.deferred import deferred
-from freshline.config.jobs import ALL_TABLES
 from freshline.config.monitor import Monitor
 from freshline.config.odbc import odbc_url
-from freshline.config.schedule import WorkerSettings
 from freshline.config.urls import DatabaseUrl, Url
 from freshline.config.values import (
     SHORTEST_MASK_KEY,
@@ -22,7 +20,7 @@ from freshline.config.values import (
     ZoneName,
     machine_zone,
 )
-from freshline.names import TableName
+from freshline.names import ALL_TABLES, TableName
 
 if TYPE_CHECKING:
     from freshline.config.actions import Action
@@ -71,6 +69,32 @@ class WarehouseSettings(_Database):
     """The database that holds the loaded tables."""
 
     size_limit: Size | None = Field(None, description="Warn well before it grows to this size.")
+
+
+class WorkerSettings(Settings):
+    """How workers share and watch runs."""
+
+    concurrency: int = Field(4, ge=1, le=64, description="How many runs a worker does at once.")
+    check_in: Duration = Field(
+        timedelta(seconds=5), description="How often a worker records that it is alive."
+    )
+    takeover_after: Duration = Field(
+        timedelta(seconds=45), description="How long a worker may be silent before losing its runs."
+    )
+    kill_after: Duration = Field(
+        timedelta(seconds=20),
+        description="How long a run may ignore a cancel or a time limit before it is killed.",
+    )
+    drain: Duration = Field(
+        timedelta(minutes=10),
+        description="How long a stopping worker lets its runs go on before it hands them back.",
+    )
+
+    @model_validator(mode="after")
+    def _allows_for_delays(self) -> Self:
+        if self.takeover_after < 3 * self.check_in:
+            raise ValueError("takeover_after must be at least three times check_in.")
+        return self
 
 
 class Sections(Settings):

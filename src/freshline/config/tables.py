@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from freshline.columns import ColumnType, decimal, parse_type
-from freshline.config.checks import Check
+from freshline.config.deferred import deferred
 from freshline.config.files import FileSettings
 from freshline.config.modes import MODES, Mode
 from freshline.config.monitor import Monitor
@@ -28,8 +28,11 @@ from freshline.registry import SOURCES
 from freshline.wording import listing
 
 if TYPE_CHECKING:
+    from freshline.config.checks import Check
+
     ModeName = str
 else:
+    Check = deferred("checks", "Check")
     ModeName = Literal[tuple(MODES)]
 
 NOT_FOR_SQL_TABLES = (

@@ -1,5 +1,7 @@
 """One load of one table: plan, stage, check, publish."""
 
+from collections.abc import Sequence
+
 from freshline.faultpoints import fault_point
 from freshline.load import guards, outcome
 from freshline.load.checks import quarantine, run_checks
@@ -7,7 +9,7 @@ from freshline.load.diff import diff_of_hold, diff_of_load
 from freshline.load.facts import gather_facts
 from freshline.load.goal import Goal
 from freshline.load.holds import held_on_error, hold_unless_accepted
-from freshline.load.monitors.watch import Watch
+from freshline.load.monitors import verdict as monitors
 from freshline.load.outcome import Outcome
 from freshline.load.plan import Plan, plan_load
 from freshline.load.renaming import after_renames
@@ -19,55 +21,61 @@ from freshline.warehouse.contract import Target
 
 def load_table(goal: Goal, source: Source, target: Target) -> LoadResult:
     """`target` is locked. If this raises, the table is as it was."""
-    reporter = goal.request.reporter
-    if tampering := goal.tampering:
-        reporter.warn(tampering)
-    if goal.table.quarantines:
-        check_names(goal.state.name.rejected, (), target.dialect)
-    if goal.wrong_key:
-        # No row is to be masked with it, even unseen.
-        hold_unless_accepted(goal, [goal.wrong_key])
-    watch = Watch(goal, target)
+    _check_first(goal, target)
     if goal.is_met:
-        reporter.log("Nothing that the table is made from has changed.")
-        findings, done = list(guards.ownership(goal)), Outcome(outcome.record_unchanged(goal))
+        goal.request.reporter.log("Nothing that the table is made from has changed.")
+        findings = list(guards.ownership(goal))
+        done, watch = Outcome(outcome.record_unchanged(goal)), None
     else:
         with source.open(goal.last_load) as snapshot:
             goal = after_renames(goal, snapshot)
             facts = gather_facts(goal, snapshot, target, target.dialect)
             plan = plan_load(goal, facts, target.dialect)
             _announce(plan)
-            watch.before_staging(plan)
+            watch = monitors.before_staging(plan, target)
             with held_on_error(goal, plan.findings):
                 staged = target.stage(snapshot, plan.read, plan.write, source.context)
         findings = [*plan.findings, *guards.after_staging(plan, staged, target)]
         done = outcome.after_staging(plan, staged, target)
     fault_point("written")
+
     with held_on_error(goal, findings):
         done = quarantine(goal, target, done)
         checked = run_checks(goal, target, done)
-    verdict = watch.verdict(done.staged, done.record)
+    verdict = monitors.after_staging(goal, target, watch, done.staged, done.record)
     findings += verdict.findings
     findings += [*guards.against_undone(done.staged, target), *checked.findings(done.record)]
     with diff_of_hold(goal, target, done):
         accepted = hold_unless_accepted(goal, findings, done.staged.rows_read, checked.results)
     verdict.wait_if_unfilled()
-    for line in (*accepted, *done.schema_changes):
-        reporter.log(line)
-    for warning in (*outcome.warnings(goal, done, checked.results), *verdict.warnings):
-        reporter.warn(warning)
+
+    warnings = [*outcome.warnings(goal, done, checked.results), *verdict.warnings]
+    _tell(goal, [*accepted, *done.schema_changes], warnings)
     record = done.record.model_copy(update={"accepted_checks": checked.figures})
     diff = diff_of_load(goal, target, done)
     target.publish(record, done.summary, goal.request.confirm)
     return outcome.result_of(goal, done, checked.results, diff)
 
 
+def _check_first(goal: Goal, target: Target) -> None:
+    if tampering := goal.tampering:
+        goal.request.reporter.warn(tampering)
+    if goal.table.quarantines:
+        check_names(goal.state.name.rejected, (), target.dialect)
+    if goal.wrong_key:
+        # No row is to be masked with it, even unseen.
+        hold_unless_accepted(goal, [goal.wrong_key])
+
+
 def _announce(plan: Plan) -> None:
-    goal = plan.goal
-    for note in plan.notes:
-        goal.request.reporter.log(note)
-    for warning in plan.warnings:
-        goal.request.reporter.warn(warning)
-    if plan.write.schema.retyped and not goal.state.record:
+    _tell(plan.goal, plan.notes, plan.warnings)
+    if plan.write.schema.retyped and not plan.goal.state.record:
         # Some warehouses cannot undo a widening, and this table may be someone else's.
-        hold_unless_accepted(goal, plan.findings)
+        hold_unless_accepted(plan.goal, plan.findings)
+
+
+def _tell(goal: Goal, lines: Sequence[str], warnings: Sequence[str]) -> None:
+    for line in lines:
+        goal.request.reporter.log(line)
+    for warning in warnings:
+        goal.request.reporter.warn(warning)

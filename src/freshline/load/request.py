@@ -133,8 +133,7 @@ class LoadHeld(Held):
         lines = [finding.message for finding in findings]
         if request.accept:
             lines.append("This goes beyond the hold that was accepted.")
-        super().__init__("\n".join(lines))
-        self.figures = {finding.kind: finding.figure for finding in findings}
+        super().__init__("\n".join(lines), figures={f.kind: f.figure for f in findings})
         self.charts = [finding.chart for finding in findings if finding.chart]
         self.rows_read = rows_read
         self.rows_total = rows_total

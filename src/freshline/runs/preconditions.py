@@ -16,7 +16,6 @@ from freshline.runs.dependencies import Dependencies
 from freshline.runs.freshness import Freshness, Obstacle, obstacle_in, worst_obstacle
 from freshline.runs.lineage import Lineage
 from freshline.runs.messages import command_line
-from freshline.runs.old_copies import OldCopies
 from freshline.runs.request import all_needs
 from freshline.runs.results import Latest, Outcome, RunResult
 from freshline.runs.store import StateStore
@@ -83,10 +82,11 @@ class Preconditions:
         # A step that was itself blocked is named only if the root of the trouble is not found.
         if obstacle := worst_obstacle(found) or worst_obstacle(map(obstacle_in, results)):
             return obstacle
-        copies = OldCopies(
-            self._lineage, self._dependencies, self._warehouse, deadline, self._store
-        )
-        copies.refuse(step, reporter)
+        if self._lineage.reads(step).others:
+            from freshline.runs.old_copies import OldCopies
+
+            known_now = self._lineage, self._dependencies, self._warehouse
+            OldCopies(*known_now, deadline, self._store).refuse(step, reporter)
         return known
 
     def freshness(self, step: str) -> Freshness:

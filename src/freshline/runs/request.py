@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from freshline.config import Config
-from freshline.config.jobs import ALL_TABLES
 from freshline.config.needs import reached
 from freshline.errors import UsageError, suggest
+from freshline.names import ALL_TABLES
 
 Clock = Callable[[], datetime]
 

@@ -11,10 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from freshline.actions.context import ActionHeld
 from freshline.config.needs import followers
 from freshline.config.references import folded
-from freshline.config.timetable import Timetable
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, Held, RetryableError, Stopped, Waiting
 from freshline.faultpoints import fault_point
@@ -321,6 +319,8 @@ class Steps:
         schedule = self._config.jobs[job].schedule if job else None
         if not (schedule and schedule.stops_when_done):
             return request
+        from freshline.config.timetable import Timetable
+
         slots, began = Timetable(schedule, self._config.zone), self._run.started_at
         last, coming = slots.previous(began), slots.next(began)
         may_wait = bool(last and coming and slots.window(last) == slots.window(coming))
@@ -366,7 +366,7 @@ class Steps:
                 end=self._request.end,
             )
             remedy = f"If this is intended: {command_line('run', result.name, *again.options)}"
-        elif isinstance(error, ActionHeld):
+        elif isinstance(error, Held) and error.figures:
             remedy = f"If this is intended: {command_line('run', result.name, '--accept')}"
         elif outcome is Outcome.FAILED and not remedy:
             advice = "To go on" if isinstance(error, Stopped) else "Once that is put right"
@@ -377,7 +377,7 @@ class Steps:
         blocked = (other.name for other in self._run.steps if other.name in later)
         effect = consequence(self._config, result.name, blocked)
         step.end(outcome, f"{fit_for_log(message)[: MAX_TEXT - 1000]}\n{effect}".strip(), remedy)
-        if isinstance(error, LoadHeld | ActionHeld):
+        if isinstance(error, Held) and error.figures:
             charts = error.charts if isinstance(error, LoadHeld) else ()
             self._consent.held(result, error.figures, charts)
 

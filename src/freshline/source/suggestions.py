@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from freshline.columns import MOMENTS, Column
-from freshline.config.jobs import ALL_TABLES
 from freshline.databases.session import CatalogueEntry
-from freshline.names import TableName
+from freshline.names import ALL_TABLES, TableName
 
 # The shortest limit among the warehouses.
 LONGEST_NAME_BYTES = 63

@@ -9,11 +9,10 @@ from urllib.parse import quote, unquote
 from freshline import secrets
 from freshline.config import parse_config
 from freshline.config.dotenv import Dotenv
-from freshline.config.jobs import ALL_TABLES
 from freshline.config.urls import SECRET_OPTIONS, DatabaseUrl, parse_url
 from freshline.config.variables import Variables, literal
 from freshline.errors import FreshlineError, UsageError
-from freshline.names import BOOKKEEPING_PREFIX
+from freshline.names import ALL_TABLES, BOOKKEEPING_PREFIX
 from freshline.source import CatalogueEntry, catalogue
 from freshline.source.suggestions import likely_cursor, origin, step_names
 from freshline.starter.patterns import SchemaEntry, as_patterns

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from freshline.actions.context import ActionContext, ActionHeld
+from freshline.actions.context import ActionContext
 from freshline.config.addresses import address_list, split_address
 from freshline.config.mail import EmailAction, Group
-from freshline.errors import FreshlineError
+from freshline.errors import FreshlineError, Held
 from freshline.services.mail.message import bare_addresses
 
 MAX_GROUPS = 10_000
@@ -105,7 +105,7 @@ def hold_a_jump(context: ActionContext, everyone: Mapping[str, Audience]) -> Non
         figures = {"recipients": now}
         jump = f"The mails have {now:,} recipients; last time they had {before:,}"
         if not context.accepts(figures):
-            raise ActionHeld(f"{jump} (+{now / before - 1:,.0%}). No mail was sent.", figures)
+            raise Held(f"{jump} (+{now / before - 1:,.0%}). No mail was sent.", figures=figures)
         context.reporter.log(f"Accepted: {jump}.")
     if now:
         context.memory.put(_LAST_COUNT, now)

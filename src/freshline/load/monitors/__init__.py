@@ -6,4 +6,5 @@ arrivals   judges new rows, by the rules in `values` and `days`.
 edits      judges changed rows.
 sizes      judges the table's size and rhythm over its last loads.
 watch      puts these together for one load.
+verdict    is what a load calls. It turns what they saw into findings and flags.
 """

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from freshline.load.goal import Goal
 from freshline.load.request import Chart, Finding
 
 
@@ -35,3 +36,9 @@ def times_as_much(factor: float) -> str:
     size = float(f"{max(factor, 1 / factor):.2g}")
     shown = f"{size:,.0f}" if size >= 10 else f"{size:g}"
     return f"About {shown} times {'as much' if factor > 1 else 'less'}."
+
+
+def is_watched(goal: Goal) -> bool:
+    """Whether the table is monitored, and has the rows that its last load left."""
+    state, is_on = goal.state, goal.monitor.level != "off"
+    return bool(is_on and state.record and state.live_rows == state.record.rows > 0)

@@ -1,45 +1,27 @@
-"""The monitors of one load: a look at the table before it is staged, and a verdict after."""
+"""The monitors that read rows: a look at the table before it is staged, and another after."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 
-from freshline.columns import MOMENTS, Column, Kind
-from freshline.errors import FreshlineError, Waiting
+from freshline.columns import Column, Kind
 from freshline.load.goal import Goal
 from freshline.load.monitors import edits, learning, sizes
 from freshline.load.monitors.absences import absences
 from freshline.load.monitors.arrivals import SMALL_TABLE, Arrivals, NewRows, judge_days_after
 from freshline.load.monitors.days import Days, is_rolling
 from freshline.load.monitors.figures import is_measure
-from freshline.load.monitors.observations import Observation
+from freshline.load.monitors.observations import Observation, is_watched
 from freshline.load.monitors.profile import FEWEST_ROWS, FULL_BATCH, Profile, date_of, day_of
 from freshline.load.monitors.sampling import Sample, Sampler
 from freshline.load.plan import Plan
-from freshline.load.request import FLAG, Finding
-from freshline.source.selection import find_column
 from freshline.warehouse.contract import Delta, Staged, Target, matching
 from freshline.warehouse.records import TableRecord
 
 _MOST_COLUMNS = 200
 _HEAD_ROWS = 1_000
-_LOADS_KEPT = 30
 # Beyond this, two scans and a search for repeats would double the time of a rewrite.
 _MOST_ROWS_SCANNED = 500_000
-
-
-@dataclass(frozen=True)
-class Verdict:
-    findings: Sequence[Finding] = ()
-    warnings: Sequence[str] = ()
-    unfilled: Sequence[str] = ()
-    """Why the load should wait, unless something else holds it."""
-
-    def wait_if_unfilled(self) -> None:
-        if self.unfilled:
-            raise Waiting(
-                "\n".join([*self.unfilled, "The day looks incomplete."]),
-                remedy="The job tries again at its next slot, and loads what is there at its last.",
-            )
 
 
 @dataclass
@@ -55,16 +37,9 @@ class Watch:
     _is_rolling: bool = False
 
     def before_staging(self, plan: Plan) -> None:
-        self.plan, self.goal = plan, plan.goal
-        goal, state = plan.goal, plan.goal.state
-        self._check_settings(plan.facts.source.columns)
-        arrivals = plan.facts.source.arrivals
-        if self._is_whole and (not plan.read.nothing or arrivals.added):
-            self._recall()
-            if plan.write.may_rewrite and self._has_a_past:
-                self._before_rewrite()
-        if state.record and (goal.why_reread() or goal.monitor.level == "off"):
-            self.target.keep_profile("")
+        self._recall()
+        if plan.write.may_rewrite and self._has_a_past:
+            self._before_rewrite()
 
     def _before_rewrite(self) -> None:
         """The old rows will be gone by the verdict, so nothing could be confirmed against them."""
@@ -74,20 +49,13 @@ class Watch:
             profile.batches, profile.codes, profile.shapes = [], {}, {}
             learning.learn_undated(profile, sampler, self.goal.state.live_rows, self._today)
 
-    def verdict(self, staged: Staged, record: TableRecord) -> Verdict:
-        """Also notes the load, and its flags, in `record`."""
-        goal, last = self.goal, self.goal.state.record
-        is_changed = not last or last.version != record.version
-        if is_changed:
-            self._note_change(record)
-        if goal.monitor.level == "off":
-            record.flags = {}
-            return Verdict()
+    def judge(
+        self, staged: Staged, record: TableRecord
+    ) -> tuple[list[Observation], list[Observation]]:
+        """What is unusual in a load that changed the table, and what shows its day incomplete."""
         seen: list[Observation] = []
         unfilled: list[Observation] = []
-        if not is_changed:
-            seen += self._stopped(record)
-        elif self._is_known and not self._has_a_past:
+        if self._is_known and not self._has_a_past:
             for day in self.profile.filled_days[-1:] if staged.changes.added else ():
                 known = self._sampler(), self.profile, self._judged, self._horizon(day)
                 seen += judge_days_after(day, *known)
@@ -99,56 +67,26 @@ class Watch:
             seen += self._judge_days(had, newest, unfilled)
             seen += self._judge_size(staged, record)
             self.profile.loads += 1
-        elif not last and record.rows > (0 if self.target.is_far else SMALL_TABLE):
+        elif not self.goal.state.record and record.rows > (
+            0 if self.target.is_far else SMALL_TABLE
+        ):
             # Where learning is slow, a first load can best afford it: no other table waits for
             # the source meanwhile.
             self._learn(record.rows)
-        if self._is_known and not (last and goal.why_reread()):
+        return seen, unfilled
+
+    def keep_profile(self) -> None:
+        if self._is_known and not (self.goal.state.record and self.goal.why_reread()):
             self.profile.keep_only(column.name for column in self._judged)
             self.target.keep_profile(self.profile.to_json())
-        return self._decided(seen, unfilled, record, is_changed=is_changed)
-
-    def _decided(
-        self,
-        seen: list[Observation],
-        unfilled: list[Observation],
-        record: TableRecord,
-        *,
-        is_changed: bool,
-    ) -> Verdict:
-        request, holds = self.goal.request, self.goal.monitor.level == "hold"
-        findings = [each.finding for each in seen if each.is_certain and holds]
-        flags = {each.kind: each for each in (*seen, *unfilled) if not (each.is_certain and holds)}
-        known = record.flags.keys() - {"stopped"}
-        warnings = [FLAG + each.message for kind, each in flags.items() if kind not in known]
-        kept = {} if is_changed else {kind: record.flags[kind] for kind in known}
-        record.flags = kept | {kind: each.note for kind, each in flags.items()}
-        if any(finding.kind == "drain" for finding in findings):
-            # If this is accepted, the table's size starts afresh.
-            record.sizes = record.sizes[-1:]
-        waits = holds and request.may_wait and not request.accept
-        return Verdict(findings, warnings, [each.message for each in unfilled if waits])
-
-    @property
-    def _is_whole(self) -> bool:
-        """Whether the table is monitored, and has the rows that its last load left."""
-        state, is_on = self.goal.state, self.goal.monitor.level != "off"
-        return bool(is_on and state.record and state.live_rows == state.record.rows > 0)
 
     @property
     def _has_a_past(self) -> bool:
-        """Whether those rows also came from the same place."""
+        """Whether the table has the rows that its last load left, and from the same place."""
         record = self.goal.state.record
-        return bool(self._is_whole and record and record.source_digest == self.goal.source_digest)
-
-    def _check_settings(self, columns: Sequence[Column]) -> None:
-        own = self.goal.table.monitor
-        for name in own.ignore if own else ():
-            find_column(self.goal.table.renamed(name), columns, "monitor.ignore")
-        if own and own.time:
-            time = find_column(self.goal.table.renamed(own.time), columns, "monitor.time")
-            if time.type.kind not in (*MOMENTS, Kind.TEXT):
-                raise FreshlineError(f"`monitor.time` names {time.name}, which is {time.type}.")
+        return bool(
+            is_watched(self.goal) and record and record.source_digest == self.goal.source_digest
+        )
 
     def _named(self, names: Sequence[str]) -> list[Column]:
         stored = matching(self.target.columns(), [self.goal.table.renamed(n) for n in names])
@@ -358,26 +296,14 @@ class Watch:
         elif changes.growth < 0:
             record.sizes = record.sizes[-1:]
 
-    def _note_change(self, record: TableRecord) -> None:
-        last, now = self.goal.state.record, self.goal.timeline.now
-        earlier = (last.sizes or [last.all_rows]) if last and not self.goal.why_reread() else []
-        record.sizes = [*earlier, record.all_rows][-_LOADS_KEPT:]
-        zone = self.goal.zone
-        if all(moment.astimezone(zone).date() != now.date() for moment in record.changes[-1:]):
-            record.changes = [*record.changes, now.replace(microsecond=0)][-_LOADS_KEPT:]
-
-    def _stopped(self, record: TableRecord) -> Iterator[Observation]:
-        now, zone, also_on = self.goal.timeline.now, self.goal.zone, []
-        changed_on = record.changed_at.astimezone(zone).date()
-        if len(record.changes) < 7 and 1 < (now.date() - changed_on).days <= 14:
-            # The rows tell on which days the table would have changed.
-            if self._has_a_past and not self._is_known:
-                self._recall()
-            days = self.profile.filled_days if self.profile.time else []
-            if days and 0 <= (lag := day_of(changed_on) - days[-1]) <= 3:
-                also_on = [date_of(day + lag) for day in days]
-        changes = [moment.astimezone(zone) for moment in record.changes]
-        return sizes.stopped(changes, also_on, now)
+    def days_of_change(self, last: date) -> list[date]:
+        """The days on which the table would have changed, going by its rows."""
+        if self._has_a_past and not self._is_known:
+            self._recall()
+        days = self.profile.filled_days if self.profile.time else []
+        if days and 0 <= (lag := day_of(last) - days[-1]) <= 3:
+            return [date_of(day + lag) for day in days]
+        return []
 
 
 def _side(delta: Delta, side: str, test: str = "") -> str:

@@ -8,10 +8,11 @@ from zoneinfo import available_timezones
 
 from pydantic import ValidationError
 
-from freshline.config.jobs import ALL_TABLES, Job
+from freshline.config.jobs import Job
 from freshline.config.schedule import Schedule
 from freshline.config.values import as_list
 from freshline.errors import UsageError
+from freshline.names import ALL_TABLES
 from freshline.schedule import Calendar, describe, workers
 from freshline.schedule.jobs import forget_jobs, rename_job
 from freshline.secrets import redact

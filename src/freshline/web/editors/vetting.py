@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from freshline.config import Config
-from freshline.config.jobs import ALL_TABLES
 from freshline.config.needs import checks_of, queries_of, reached, script_of
 from freshline.config.references import tables_read
 from freshline.errors import UsageError
+from freshline.names import ALL_TABLES
 from freshline.runs.messages import some_of
 from freshline.runs.project import Project
 
