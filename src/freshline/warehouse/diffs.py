@@ -63,10 +63,10 @@ class Diff(BaseModel):
     version: str = Field(description="Of the table's live rows.")
     rows_before: int
     rows_after: int
-    totals: dict[str, Total] = Field(default_factory=dict)
-    samples: list[SampleRow] = Field(default_factory=list)
+    totals: dict[str, Total] = {}
+    samples: list[SampleRow] = []
     is_compared: bool = Field(True, description="False if all rows were written, or only counted.")
-    notes: list[str] = Field(default_factory=list)
+    notes: list[str] = []
 
 
 def shortened(value: str | None) -> str | None:

@@ -19,7 +19,6 @@ from freshline.names import BOOKKEEPING_PREFIX, TableName
 from freshline.source.filters import RowFilter
 from freshline.warehouse import keys
 from freshline.warehouse.contract import Changes, Delta, Staged
-from freshline.warehouse.history import current_side
 from freshline.warehouse.merge import Difference
 from freshline.warehouse.records import JournalState, TableRecord
 from freshline.warehouse.sides import SideTable
@@ -193,6 +192,8 @@ class Journal:
             delta |= Delta(columns, identity, f"select {names}, {own_id} as _fl_id from {removed}")
             changes = replace(changes, added=changes.added + table.insert(whole, removed))
         if current:
+            from freshline.warehouse.history import current_side
+
             load, delta = note.load, current_side(table, delta)
             versions = changes.growth - load.removed
             changes = Changes(load.removed, load.changed, closed=load.added, versions=versions)

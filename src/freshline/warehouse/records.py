@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from freshline.config.modes import MODES
 
@@ -29,7 +29,7 @@ class JournalState(BaseModel):
     first: int
     """It has nothing older."""
     last: int = 0
-    undone: list[str] = Field(default_factory=list)
+    undone: list[str] = []
     """The columns by which rows that were taken back are known, while there are such rows."""
     undone_at: int = 0
 
@@ -50,24 +50,24 @@ class TableRecord(BaseModel):
     """The highest cursor value that is not in the future, as text."""
     safe_until: datetime | None = None
     """With `source_keeps`: when the source starts to drop rows that the archive lacks."""
-    gaps: list[Gap] = Field(default_factory=list)
-    inputs: dict[str, str] = Field(default_factory=dict)
+    gaps: list[Gap] = []
+    inputs: dict[str, str] = {}
     """What was read: the versions of the tables that a derived table needs, or files' digests."""
-    memory: dict[str, Any] = Field(default_factory=dict)
+    memory: dict[str, Any] = {}
     """What the source asked to have kept, such as the files that have been loaded."""
-    columns: dict[str, str] = Field(default_factory=dict)
+    columns: dict[str, str] = {}
     """The source's columns and types; blank for a type that no value has yet decided."""
-    natives: dict[str, str] = Field(default_factory=dict)
+    natives: dict[str, str] = {}
     """The same columns' types as the source spells them."""
-    renamed: dict[str, str] = Field(default_factory=dict)
+    renamed: dict[str, str] = {}
     """The source's names for the columns that have another in the warehouse."""
-    masked: dict[str, str] = Field(default_factory=dict)
+    masked: dict[str, str] = {}
     """The masked columns, with their types at the source."""
     mask_key: str = ""
     """Tells whether a key is the one that masked them, and nothing else about it."""
-    masks_upstream: list[str] = Field(default_factory=list)
+    masks_upstream: list[str] = []
     """The masked columns of the tables that it was made from."""
-    gone: list[str] = Field(default_factory=list)
+    gone: list[str] = []
     """Columns that were loaded once, and no longer are."""
     definition: str = ""
     """A digest of the settings that decide which rows are read and how they are matched."""
@@ -77,13 +77,13 @@ class TableRecord(BaseModel):
     """Where a window began."""
     signature: str = ""
     """The warehouse's own evidence of the rows as we left them."""
-    sizes: list[int] = Field(default_factory=list)
+    sizes: list[int] = []
     """The table's rows after each of the latest loads that changed it."""
-    changes: list[datetime] = Field(default_factory=list)
+    changes: list[datetime] = []
     """The first change of each of the latest days that had one."""
-    flags: dict[str, str] = Field(default_factory=dict)
+    flags: dict[str, str] = {}
     """What the monitors find unusual in this version, by kind, as a note for mails."""
-    accepted_checks: dict[str, int] = Field(default_factory=dict)
+    accepted_checks: dict[str, int] = {}
     """The checks whose failure on this version was accepted, and for how many rows."""
     rejected: int = 0
     """How many rows are in quarantine. They are not among the `rows`."""

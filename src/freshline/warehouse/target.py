@@ -1,12 +1,14 @@
 """A table in a SQL warehouse. It is staged in place, inside a transaction that publishes it."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from freshline.caching import cached
 from freshline.columns import Column
@@ -35,11 +37,13 @@ from freshline.warehouse.contract import (
 from freshline.warehouse.diffs import Diff
 from freshline.warehouse.journal import Journal, Note
 from freshline.warehouse.merge import Difference
-from freshline.warehouse.quarantine import Quarantine, Rule
 from freshline.warehouse.records import TableRecord
 from freshline.warehouse.sides import SideTable
 from freshline.warehouse.staging import Staging
 from freshline.warehouse.table import Table
+
+if TYPE_CHECKING:
+    from freshline.warehouse.quarantine import Rule
 
 # After this many rows were deleted, readers should not have to wait for the server's own upkeep.
 _VACUUM_ROWS = 100_000
@@ -77,6 +81,8 @@ class SqlTarget(Target):
             rows, is_as_left = session.inspect(table.stored, table.owned, signature)
         self.journal, self._quarantine, rejected = Journal(table, name, record), None, 0
         if (quarantines or (record and record.rejected)) and self.has_transactions:
+            from freshline.warehouse.quarantine import Quarantine
+
             self._quarantine = quarantine = Quarantine(table, name, record)
             rejected, is_as_left = quarantine.rows, is_as_left and quarantine.is_intact
         self.state = TableState(
