@@ -7,7 +7,7 @@ import pytest
 
 from freshline.columns import BIGINT, Column
 from freshline.source import tuning
-from freshline.source.single_pass import Tally
+from freshline.source.single_pass import RangeTotals
 from tests.load.rig import counts, only
 
 from_postgres, into_duckdb = only(["postgres"]), only(["postgres"], ["duckdb"])
@@ -89,7 +89,7 @@ def test_a_tally_is_the_totals_by_the_narrowest_width_that_will_do(seed, monkeyp
     spread = 2 ** draw.randrange(2, 63)
     positions = [draw.choice([null, *[draw.randrange(-spread, spread)] * 9]) for _ in range(300)]
     hashes = [draw.randrange(-(2**63), 2**63) for _ in positions]
-    tally = Tally(Column("id", BIGINT), null)
+    tally = RangeTotals(Column("id", BIGINT), null)
     for start in range(0, 300, 50):
         tally.add(positions[start : start + 50], hashes[start : start + 50])
     found = tally.summary()

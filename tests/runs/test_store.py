@@ -11,6 +11,7 @@ from freshline.config.urls import parse_url
 from freshline.runs import database
 from freshline.runs.action_runtime import ActionRuntime
 from freshline.runs.growth import growth
+from freshline.runs.pruning import prune
 from freshline.runs.store import StateStore
 from tests.conftest import serve
 from tests.runs.site import SALES, eventually, noting, until_exists
@@ -93,7 +94,7 @@ def test_old_exports_are_dropped_except_each_steps_newest(store):
         host.keep(step, Export("a.png", "image/png", b"\0png"))
 
     keep("r1", "kpi", 30), keep("r1", "book", 30), keep("r2", "kpi", 3), keep("r3", "kpi", 1)
-    store.prune(NOON, timedelta(400), timedelta(14))
+    prune(store.database, NOON, timedelta(400), timedelta(14))
     assert [export.step for export in store.exports("r1")] == ["book"]
     assert store.export("r2", "kpi", "a.png").content == b"\0png"
     assert [(e.run, e.step) for e in store.latest_exports()] == [("r1", "book"), ("r3", "kpi")]

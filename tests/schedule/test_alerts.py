@@ -353,3 +353,16 @@ def test_a_job_that_is_named_like_a_password_still_alerts_its_own_recipients(rig
         "owner@example.org",
         "[freshline] quokka-7 failed: kpi",
     )
+
+
+@pytest.mark.parametrize(("cursor", "is_shown"), [("number", True), ("tax_id", False)])
+def test_a_gap_is_told_of_without_the_values_of_a_private_cursor(rig, cursor, is_shown):
+    rig.sql(f"create table people as select 47110815 as {cursor}")
+    people = {"from": "shop.people", "mode": "archive", "cursor": cursor}
+    rig.configure(tables={"people": people}, jobs={"j": {"run": "people", "schedule": HOURLY}})
+    rig.slot("j", "08:00")
+    rig.sql(f"update people set {cursor} = 47119999")
+    rig.slot("j", "09:00")
+    [mail] = rig.new_mails()
+    assert "has a gap" in mail["Subject"]
+    assert ("4711" in mail.get_content()) == is_shown

@@ -33,11 +33,15 @@ def reached(links: Mapping[str, Iterable[str]], steps: Iterable[str]) -> list[st
 
 def followers(links: Mapping[str, Iterable[str]], step: str) -> list[str]:
     """The steps that come after `step`, directly or not; nearest first."""
+    return reached(reversed_links(links), [step])
+
+
+def reversed_links(links: Mapping[str, Iterable[str]]) -> Links:
     reverse: Links = {name: [] for name in links}
     for name, earlier in links.items():
         for other in earlier:
             reverse[other].append(name)
-    return reached(reverse, [step])
+    return reverse
 
 
 def queries_of(config: Sections, step: str) -> list[str]:

@@ -78,7 +78,7 @@ def _require(names: Iterable[str], known: Collection[str], what: str, *keys: str
 
 
 def _check_tables(config: Sections) -> None:
-    feeds: dict[str, list[str]] = {}
+    filling: dict[str, list[str]] = {}
     for name, table in config.tables.items():
         try:
             target = config.target(name)
@@ -91,7 +91,7 @@ def _check_tables(config: Sections) -> None:
             _require([table.source], config.sources, "source", "tables", name, "from")
         if target.name.lower().startswith(BOOKKEEPING_PREFIX):
             raise Misplaced(f"Names that begin {BOOKKEEPING_PREFIX} are reserved.", "tables", name)
-        others = feeds.setdefault(str(target).casefold(), [])
+        others = filling.setdefault(str(target).casefold(), [])
         for other in others:
             tag = config.tables[other].tag
             if tag == table.tag or tag.keys() != table.tag.keys():

@@ -1,5 +1,6 @@
 """The sections of the configuration, before their references to each other are resolved."""
 
+from collections.abc import Mapping
 from datetime import timedelta, tzinfo
 from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
@@ -24,7 +25,7 @@ from freshline.names import ALL_TABLES, TableName
 
 if TYPE_CHECKING:
     from freshline.config.actions import Action
-    from freshline.config.jobs import Job
+    from freshline.config.jobs import Job, Login
     from freshline.config.services import Service
     from freshline.config.sso import SingleSignOn
     from freshline.config.tables import Table
@@ -150,6 +151,11 @@ class Sections(Settings):
         """The seconds that a table or an action may take."""
         settings = self.tables.get(step) or self.actions[step]
         return (settings.timeout or self.timeout).total_seconds()
+
+    def source_url(self, source: str, logins: Mapping[str, "Login"]) -> DatabaseUrl:
+        """With the login that a job has for the source, if it has one."""
+        url, login = self.sources[source].url, logins.get(source)
+        return url.with_login(login.user, login.password.get_secret_value()) if login else url
 
     def target(self, table: str) -> TableName:
         """The warehouse table that a table step fills."""

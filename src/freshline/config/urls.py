@@ -25,6 +25,7 @@ ENGINES = {
     "sqlite": "sqlite",
     "duckdb": "duckdb",
 }
+DEFAULT_PORTS = {"postgres": 5432, "mysql": 3306, "mssql": 1433, "clickhouse": 8123}
 _FILE_ENGINES = ("sqlite", "duckdb")
 _SQL_DIALECTS = {"mssql": "tsql"}
 _DEFAULT_SCHEMAS = {

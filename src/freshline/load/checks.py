@@ -3,80 +3,27 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from freshline.config import Config
 from freshline.config.checks import Check
 from freshline.config.modes import VALID_TO
-from freshline.config.references import folded, steps_by_target
 from freshline.errors import FreshlineError, RetryableError, Stopped
 from freshline.load.conditions import Conditions
 from freshline.load.goal import Goal
-from freshline.load.outcome import Outcome, new_version
+from freshline.load.outcome import StagedLoad, new_version
 from freshline.load.request import CheckResult, Finding
 from freshline.source.selection import find_column
 from freshline.warehouse.contract import FEWEST_ROWS, Target
 from freshline.warehouse.diffs import SAMPLE_ROWS, shortened
 from freshline.warehouse.quarantine import Rule
-from freshline.warehouse.records import TableRecord
 from freshline.wording import count
 
 _SHOWN_COLUMNS = 8
 
 
-@dataclass(frozen=True)
-class Checked:
-    results: tuple[CheckResult, ...]
-    failures: dict[str, Finding]
-    """The reasons to hold the load, by the names under which their acceptance is kept."""
-
-    @property
-    def figures(self) -> dict[str, int]:
-        return {name: finding.figure for name, finding in self.failures.items()}
-
-    def findings(self, record: TableRecord) -> list[Finding]:
-        """Those that go beyond what was accepted of these very rows."""
-        accepted = record.accepted_checks
-        return [
-            found for name, found in self.failures.items() if found.figure > accepted.get(name, 0)
-        ]
-
-
-def with_references(goal: Goal, config: Config) -> Goal:
-    name = goal.request.table
-    if not (referenced := config.referenced(name)):
-        return goal
-    filling = steps_by_target(config)
-    steps = {table: filling.get(folded(config, table), []) for table in referenced.values()}
-    later = [table for table, own in steps.items() if set(own) - set(config.needs[name])]
-    return replace(goal, referenced=referenced, loaded_later=later)
-
-
-def quarantine(goal: Goal, target: Target, done: Outcome) -> Outcome:
-    """Set aside the rows that fail a check of this level, and let those that pass return."""
-    conditions, last = Conditions(goal, target, done.record), goal.state.record
-    rules = [_rule(c, conditions) for c in goal.table.checks if c.level == "quarantine"]
-    staged, rejected = target.sift(rules, done.staged)
-    record = done.record.model_copy()
-    record.rows, record.rejected = record.all_rows - rejected, rejected
-    if staged.changes or not last or (last.version, last.rows) != (record.version, record.rows):
-        new_version(record, staged, goal.timeline.now)
-    return replace(done, record=record, staged=staged, arrived=done.staged.changes.added)
-
-
-def _rule(check: Check, conditions: Conditions) -> Rule:
-    name = conditions.name(check)
-
-    def condition() -> str:
-        with _named(name):
-            return conditions.failing(check)
-
-    if (cascades := conditions.is_about_itself(check)) or check.unique or check.sql:
-        return Rule(conditions.reason(check), condition, is_row_by_row=False, cascades=cascades)
-    return Rule(conditions.reason(check), functools.cache(condition))
-
-
-def run_checks(goal: Goal, target: Target, done: Outcome) -> Checked:
+def checked(goal: Goal, target: Target, done: StagedLoad) -> StagedLoad:
+    """The load after its quarantine, with the results of all its checks."""
+    arrived, done = done.staged.changes.added, quarantine(goal, target, done)
     conditions = Conditions(goal, target, done.record)
     results: dict[str, CheckResult] = {}
     failures = {}
@@ -89,11 +36,38 @@ def run_checks(goal: Goal, target: Target, done: Outcome) -> Checked:
             figure = _repeats(check, conditions) if check.unique else result.failures
             failures[name] = Finding(f"check {name}", result.message, figure)
     rejected = _rejected_now(conditions)
-    if too_many := _too_many_rejected(conditions, done, rejected):
+    if too_many := _too_many_rejected(conditions, rejected, arrived, done.staged.changes.added):
         why = (r.message for r in results.values() if r.level == "quarantine" and r.failures)
-        message = "\n".join([too_many, *why])
-        failures["max_rejected"] = Finding("rejected", message, rejected)
-    return Checked(tuple(results.values()), failures)
+        failures["max_rejected"] = Finding("rejected", "\n".join([too_many, *why]), rejected)
+    accepted = done.record.accepted_checks
+    worse = [found for name, found in failures.items() if found.figure > accepted.get(name, 0)]
+    # If this record is published, these have been accepted.
+    done.record.accepted_checks = {name: found.figure for name, found in failures.items()}
+    return replace(done, checks=tuple(results.values()), failures=worse)
+
+
+def quarantine(goal: Goal, target: Target, done: StagedLoad) -> StagedLoad:
+    """Set aside the rows that fail a check of this level, and let those that pass return."""
+    conditions, last = Conditions(goal, target, done.record), goal.state.record
+    rules = [_rule(c, conditions) for c in goal.table.checks if c.level == "quarantine"]
+    staged, rejected = target.sift(rules, done.staged)
+    record = done.record.model_copy()
+    record.rows, record.rejected = record.all_rows - rejected, rejected
+    if staged.changes or not last or (last.version, last.rows) != (record.version, record.rows):
+        new_version(record, staged, goal.timeline.now)
+    return replace(done, record=record, staged=staged)
+
+
+def _rule(check: Check, conditions: Conditions) -> Rule:
+    name = conditions.name(check)
+
+    def condition() -> str:
+        with _named(name):
+            return conditions.failing(check)
+
+    if (cascades := conditions.is_about_itself(check)) or check.unique or check.sql:
+        return Rule(conditions.reason(check), condition, is_row_by_row=False, cascades=cascades)
+    return Rule(conditions.reason(check), functools.cache(condition))
 
 
 def _live_now(conditions: Conditions) -> tuple[int, str]:
@@ -117,7 +91,8 @@ def _rejected_now(conditions: Conditions) -> int:
     )
 
 
-def _too_many_rejected(conditions: Conditions, done: Outcome, rejected: int) -> str:
+def _too_many_rejected(conditions: Conditions, rejected: int, arrived: int, added: int) -> str:
+    """Of the rows that `arrived`, only those `added` have passed."""
     if not rejected:
         return ""
     allowed, (live, noun) = conditions.goal.table.max_rejected, _live_now(conditions)
@@ -126,10 +101,10 @@ def _too_many_rejected(conditions: Conditions, done: Outcome, rejected: int) -> 
             f"{rejected:,} of {count(live + rejected, noun)} ({100 * share:.3g}%) would be "
             f"rejected, and `max_rejected` allows {100 * allowed:.3g}%."
         )
-    refused = done.arrived - done.staged.changes.added
+    refused = arrived - added
     # In a large table a whole day is a small share, and the mail would go out without it.
-    if refused >= FEWEST_ROWS and refused > max(0.5, allowed) * done.arrived:
-        return f"{refused:,} of the {done.arrived:,} new rows would be rejected."
+    if refused >= FEWEST_ROWS and refused > max(0.5, allowed) * arrived:
+        return f"{refused:,} of the {arrived:,} new rows would be rejected."
     return ""
 
 

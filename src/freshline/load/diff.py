@@ -8,7 +8,7 @@ from typing import Literal
 from freshline.config import Config
 from freshline.errors import FreshlineError, UsageError
 from freshline.load.goal import Goal
-from freshline.load.outcome import Outcome
+from freshline.load.outcome import StagedLoad
 from freshline.load.request import LoadHeld
 from freshline.warehouse.contract import Changes, Staged, Target
 from freshline.warehouse.diffs import Diff, SampleRow, Values
@@ -17,7 +17,7 @@ from freshline.wording import count
 
 
 def diff_of_load(
-    goal: Goal, target: Target, done: Outcome, kind: Literal["load", "undo"] = "load"
+    goal: Goal, target: Target, done: StagedLoad, kind: Literal["load", "undo"] = "load"
 ) -> Diff | None:
     """None where the record and the table will tell all that there is to know."""
     last = goal.state.record
@@ -28,7 +28,7 @@ def diff_of_load(
 
 
 @contextlib.contextmanager
-def diff_of_hold(goal: Goal, target: Target, done: Outcome) -> Iterator[None]:
+def diff_of_hold(goal: Goal, target: Target, done: StagedLoad) -> Iterator[None]:
     """Give a hold its diff, before its rows are rolled back."""
     try:
         yield
@@ -40,14 +40,14 @@ def diff_of_hold(goal: Goal, target: Target, done: Outcome) -> Iterator[None]:
         raise
 
 
-def _described(goal: Goal, target: Target, done: Outcome, diff: Diff) -> Diff:
+def _described(goal: Goal, target: Target, done: StagedLoad, diff: Diff) -> Diff:
     if goal.may_replace_clear_values:
         diff.notes.append("No rows are shown, since a table that it is made from has a new mask.")
         return diff
     return target.describe(diff, done.staged)
 
 
-def _counted(goal: Goal, done: Outcome, kind: Literal["load", "held", "undo"]) -> Diff:
+def _counted(goal: Goal, done: StagedLoad, kind: Literal["load", "held", "undo"]) -> Diff:
     changes, last = done.staged.changes, goal.state.record
     added, changed, removed = changes.counts
     notes = list(done.schema_changes)

@@ -4,12 +4,14 @@ import functools
 import hashlib
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 
 from freshline.columns import NUMBERS, UNDECIDED, Column, ColumnType, parse_type
+from freshline.config import Config
 from freshline.config.files import FileSettings
 from freshline.config.monitor import Monitor
+from freshline.config.references import folded, steps_by_target
 from freshline.config.tables import Table
 from freshline.databases.dialect import Value
 from freshline.load.request import Finding, LoadRequest
@@ -66,8 +68,8 @@ class Goal:
 
     def stored_names(self, names: Collection[str]) -> list[str]:
         """What the table may call the columns that a setting names, now or until now."""
-        folded = {name.casefold() for name in names}
-        earlier = [new for new, old in self.source_names.items() if old.casefold() in folded]
+        wanted = {name.casefold() for name in names}
+        earlier = [new for new, old in self.source_names.items() if old.casefold() in wanted]
         return list(dict.fromkeys([*map(self.table.renamed, names), *earlier]))
 
     @functools.cached_property
@@ -143,6 +145,11 @@ class Goal:
         """The source's columns at the last load."""
         return _parsed(self.state.record.columns if self.state.record else {})
 
+    def known_columns(self, names: Collection[str]) -> list[Column]:
+        """Those of them that a setting names."""
+        known = [Column(*each) for each in self.known_types.items()]
+        return list(matching(known, self.stored_names(names)).values())
+
     def why_reread(self, source: Description | None = None) -> str:
         """Why the last load cannot be built on, if it cannot."""
         record = self.state.record
@@ -190,7 +197,7 @@ class Goal:
         return not (self.is_forced or self.is_range or self.why_reread())
 
     @property
-    def is_met(self) -> bool:
+    def is_up_to_date(self) -> bool:
         """Whether the files, or the tables that a query reads, are those of the last load."""
         record, versions = self.state.record, self.source_versions
         if not (record and versions and self._trusts_last_load) or self.table.ready:
@@ -226,12 +233,21 @@ class Goal:
         record, name = self.state.record, self.table.cursor
         if not (record and record.newest and name and self.accumulates and self._trusts_last_load):
             return None
-        known = [Column(*each) for each in self.known_types.items()]
-        cursor = next(iter(matching(known, [self.table.renamed(name)]).values()), None)
+        cursor = next(iter(self.known_columns([name])), None)
         if not cursor or (self.table.lookback and cursor.type.kind in NUMBERS):
             return None
         start = self.timeline.lookback_start(cursor, record)
         return start or parse_cursor(record.newest, cursor.type)
+
+
+def with_references(goal: Goal, config: Config) -> Goal:
+    name = goal.request.table
+    if not (referenced := config.referenced(name)):
+        return goal
+    filling = steps_by_target(config)
+    steps = {table: filling.get(folded(config, table), []) for table in referenced.values()}
+    later = [table for table, own in steps.items() if set(own) - set(config.needs[name])]
+    return replace(goal, referenced=referenced, loaded_later=later)
 
 
 def declared_types(source: Description) -> dict[str, str]:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from freshline.faultpoints import fault_point
 from freshline.load import guards, outcome
-from freshline.load.checks import quarantine, run_checks
 from freshline.load.diff import diff_of_hold, diff_of_load
 from freshline.load.facts import gather_facts
 from freshline.load.goal import Goal
 from freshline.load.holds import held_on_error, hold_unless_accepted
 from freshline.load.monitors import verdict as monitors
-from freshline.load.outcome import Outcome
+from freshline.load.outcome import StagedLoad
 from freshline.load.plan import Plan, plan_load
 from freshline.load.renaming import after_renames
 from freshline.load.request import LoadResult
@@ -22,10 +21,10 @@ from freshline.warehouse.contract import Target
 def load_table(goal: Goal, source: Source, target: Target) -> LoadResult:
     """`target` is locked. If this raises, the table is as it was."""
     _check_first(goal, target)
-    if goal.is_met:
+    if goal.is_up_to_date:
         goal.request.reporter.log("Nothing that the table is made from has changed.")
         findings = list(guards.ownership(goal))
-        done, watch = Outcome(outcome.record_unchanged(goal)), None
+        done, watch = StagedLoad(outcome.record_unchanged(goal)), None
     else:
         with source.open(goal.last_load) as snapshot:
             goal = after_renames(goal, snapshot)
@@ -40,21 +39,18 @@ def load_table(goal: Goal, source: Source, target: Target) -> LoadResult:
     fault_point("written")
 
     with held_on_error(goal, findings):
-        done = quarantine(goal, target, done)
-        checked = run_checks(goal, target, done)
+        done = _checked(goal, target, done)
     verdict = monitors.after_staging(goal, target, watch, done.staged, done.record)
-    findings += verdict.findings
-    findings += [*guards.against_undone(done.staged, target), *checked.findings(done.record)]
+    findings += [*verdict.findings, *guards.against_undone(done.staged, target), *done.failures]
     with diff_of_hold(goal, target, done):
-        accepted = hold_unless_accepted(goal, findings, done.staged.rows_read, checked.results)
+        accepted = hold_unless_accepted(goal, findings, done.staged.rows_read, done.checks)
     verdict.wait_if_unfilled()
 
-    warnings = [*outcome.warnings(goal, done, checked.results), *verdict.warnings]
+    warnings = [*outcome.warnings(goal, done), *verdict.warnings]
     _tell(goal, [*accepted, *done.schema_changes], warnings)
-    record = done.record.model_copy(update={"accepted_checks": checked.figures})
     diff = diff_of_load(goal, target, done)
-    target.publish(record, done.summary, goal.request.confirm)
-    return outcome.result_of(goal, done, checked.results, diff)
+    target.publish(done.record, done.summary, goal.request.confirm)
+    return outcome.result_of(goal, done, diff)
 
 
 def _check_first(goal: Goal, target: Target) -> None:
@@ -65,6 +61,14 @@ def _check_first(goal: Goal, target: Target) -> None:
     if goal.wrong_key:
         # No row is to be masked with it, even unseen.
         hold_unless_accepted(goal, [goal.wrong_key])
+
+
+def _checked(goal: Goal, target: Target, done: StagedLoad) -> StagedLoad:
+    if not (goal.table.checks or (goal.state.record and goal.state.record.rejected)):
+        return done
+    from freshline.load.checks import checked
+
+    return checked(goal, target, done)
 
 
 def _announce(plan: Plan) -> None:

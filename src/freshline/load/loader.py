@@ -14,9 +14,8 @@ from freshline.config.needs import reached
 from freshline.config.references import tables_read
 from freshline.databases import Database, open_database
 from freshline.errors import FreshlineError, StartAgain
-from freshline.load.checks import with_references
 from freshline.load.diff import read_diff
-from freshline.load.goal import Goal
+from freshline.load.goal import Goal, with_references
 from freshline.load.load import load_table
 from freshline.load.masking import MaskKey, find_key
 from freshline.load.redaction import RedactingReporter, redacted_errors
@@ -34,7 +33,6 @@ from freshline.wording import listing
 if TYPE_CHECKING:
     from freshline.config import Config
     from freshline.config.jobs import Login
-    from freshline.config.urls import DatabaseUrl
     from freshline.deadline import Deadline
     from freshline.load.request import LoadRequest, LoadResult
     from freshline.load.verify import Verification
@@ -76,7 +74,9 @@ class Loader:
         """Those that their source's statistics show to have few rows."""
         tables, small = self._config.tables, []
         for source in {tables[step].source or "" for step in steps}:
-            if issubclass(SOURCES.load(self._url(source).engine), Database):
+            if issubclass(
+                SOURCES.load(self._config.source_url(source, self._logins).engine), Database
+            ):
                 own = {step: tables[step] for step in steps if tables[step].source == source}
                 with self._database(source).session(deadline) as session:
                     small += with_few_rows(own, session)
@@ -208,29 +208,25 @@ class Loader:
             memory=state.record.memory if state.record else {},
         )
         if name := context.table.source:
-            context = replace(context, url=self._url(name))
+            context = replace(context, url=self._config.source_url(name, self._logins))
         kind: type = SOURCES.load(context.kind)
         if name and issubclass(kind, Database):
             database = self._database(name)
             shared = self._shared_snapshot(request, name, database)
             spares = self._config.sources[name].parallel - 1
-            return DatabaseSource(
-                context, database, shared, request.table, spares, request.spare_permit
-            )
+            return DatabaseSource(context, database, shared, spares, request.spare_permit)
         if not issubclass(kind, Source):
             raise FreshlineError(f"The source '{context.kind}' does not extend BatchSource.")
         with SOURCES.blamed(context.kind):
             return kind(context)
 
-    def _url(self, source: str) -> DatabaseUrl:
-        url, login = self._config.sources[source].url, self._logins.get(source)
-        return url.with_login(login.user, login.password.get_secret_value()) if login else url
-
     def _database(self, name: str) -> Database:
         with self._lock:
             if name not in self._databases:
                 access = access_to(f"the source {name}", self._config)
-                self._databases[name] = open_database(self._url(name), access)
+                self._databases[name] = open_database(
+                    self._config.source_url(name, self._logins), access
+                )
             return self._databases[name]
 
     def _shared_snapshot(

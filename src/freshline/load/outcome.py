@@ -8,7 +8,7 @@ from datetime import datetime
 from freshline.load import plan as planning
 from freshline.load.goal import Goal, declared_types, spelled_type
 from freshline.load.plan import Plan
-from freshline.load.request import CheckResult, LoadResult
+from freshline.load.request import CheckResult, Finding, LoadResult
 from freshline.warehouse.contract import Staged, Target, matching
 from freshline.warehouse.diffs import Diff
 from freshline.warehouse.records import TableRecord
@@ -16,7 +16,7 @@ from freshline.wording import count
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StagedLoad:
     """What a load would publish."""
 
     record: TableRecord
@@ -25,17 +25,20 @@ class Outcome:
     """The checksums to store; None keeps the stored ones."""
     schema_changes: Sequence[str] = ()
     is_source_empty: bool = False
-    arrived: int = 0
-    """The rows that the load added, before any went into quarantine."""
+    checks: tuple[CheckResult, ...] = ()
+    failures: Sequence[Finding] = ()
+    """The checks' reasons to hold it, beyond what was accepted of these very rows."""
 
 
-def after_staging(plan: Plan, staged: Staged, target: Target) -> Outcome:
+def after_staging(plan: Plan, staged: Staged, target: Target) -> StagedLoad:
     summary, text = staged.summary, None
     if summary != plan.facts.stored_summary or not plan.goal.state.is_intact:
         text = summary.to_json() if summary else ""
     is_whole = plan.read.is_whole and plan.facts.source.since is None
     is_empty = not summary.rows if summary else is_whole and not staged.rows_read
-    return Outcome(_record_after(plan, staged, target), staged, text, plan.schema.notes, is_empty)
+    return StagedLoad(
+        _record_after(plan, staged, target), staged, text, plan.schema.notes, is_empty
+    )
 
 
 def record_unchanged(goal: Goal) -> TableRecord:
@@ -49,6 +52,8 @@ def record_unchanged(goal: Goal) -> TableRecord:
         record.newest = None
     record.safe_until = goal.timeline.safe_until(record.newest)
     record.masks_upstream = list(goal.masks_upstream)
+    if not goal.table.checks:
+        record.accepted_checks = {}
     if state.has_untagged_rows and "" in state.others:
         record.gaps += state.others[""].gaps
     return record
@@ -102,16 +107,14 @@ def _note_names_and_masks(record: TableRecord, plan: Plan) -> None:
     record.mask_key = goal.mask_key
 
 
-def warnings(goal: Goal, done: Outcome, checks: Sequence[CheckResult]) -> list[str]:
-    texts = [goal.timeline.retention_warning(done.record.newest), *(c.message for c in checks)]
+def warnings(goal: Goal, done: StagedLoad) -> list[str]:
+    texts = [goal.timeline.retention_warning(done.record.newest), *(c.message for c in done.checks)]
     if done.is_source_empty and goal.accumulates and goal.state.rows and not goal.table.allow_empty:
         texts.append(f"The source is empty. The table keeps its {count(goal.state.rows)}.")
     return [text for text in texts if text]
 
 
-def result_of(
-    goal: Goal, done: Outcome, checks: tuple[CheckResult, ...], diff: Diff | None
-) -> LoadResult:
+def result_of(goal: Goal, done: StagedLoad, diff: Diff | None) -> LoadResult:
     changes, record, last = done.staged.changes, done.record, goal.state.record
     updated = not last or last.version != record.version
     removed = changes.removed + changes.expired
@@ -136,7 +139,7 @@ def result_of(
         rows_added=changes.added,
         rows_changed=changes.changed,
         rows_removed=removed + changes.closed,
-        checks=checks,
+        checks=done.checks,
         schema_changes=tuple(done.schema_changes),
         diff=diff,
     )

@@ -37,7 +37,7 @@ def preview(
     plan = plan_load(goal, facts, dialect)
     for warning in plan.warnings:
         goal.request.reporter.warn(warning)
-    findings = guards.ownership(goal) if goal.is_met else plan.findings
+    findings = guards.ownership(goal) if goal.is_up_to_date else plan.findings
     return [*lines, *_work(plan), *(f"Would be held: {finding.message}" for finding in findings)]
 
 
@@ -57,7 +57,7 @@ def _columns(goal: Goal, source: Snapshot, dialect: WarehouseDialect) -> list[st
 
 def _work(plan: Plan) -> list[str]:
     read = plan.read
-    if plan.goal.is_met:
+    if plan.goal.is_up_to_date:
         return ["Nothing that the table is made from has changed, so nothing would be read."]
     if not plan.goal.state.columns:
         return [f"Would read all {count(read.expected or 0)}."]

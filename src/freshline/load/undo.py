@@ -6,10 +6,10 @@ from freshline.columns import MOMENTS, Column
 from freshline.config import Config
 from freshline.config.modes import MODES
 from freshline.errors import UsageError
-from freshline.load.checks import quarantine, with_references
+from freshline.load.checks import quarantine
 from freshline.load.diff import diff_of_load
-from freshline.load.goal import Goal
-from freshline.load.outcome import Outcome, new_version
+from freshline.load.goal import Goal, with_references
+from freshline.load.outcome import StagedLoad, new_version
 from freshline.load.request import LoadRequest, LoadResult
 from freshline.source.filters import Side
 from freshline.source.ranges import Split
@@ -62,10 +62,8 @@ def undo_load(
             f"{name} was last loaded in mode {state.record.mode}, so nothing was undone.",
             remedy="To undo that load, set the mode back first.",
         )
-    known = [Column(*each) for each in goal.known_types.items()]
-    cursors = list(matching(known, goal.stored_names([goal.table.cursor or ""])).values())
-    key = list(matching(known, goal.stored_names(goal.table.key)).values())
-    staged = target.take_back(notes[0], cursors or key, request.now)
+    cursors = goal.known_columns([goal.table.cursor or ""])
+    staged = target.take_back(notes[0], cursors or goal.known_columns(goal.table.key), request.now)
     summary = _summary_after(goal, target, staged)
     record = state.record.model_copy(deep=True)
     record.rows, record.rejected, record.is_undone = state.rows + staged.changes.growth, 0, True
@@ -75,7 +73,7 @@ def undo_load(
         record.safe_until = goal.timeline.safe_until(record.newest)
     if not state.is_intact:
         record.definition = ""
-    done = quarantine(goal, target, Outcome(record, staged))
+    done = quarantine(goal, target, StagedLoad(record, staged))
     diff = diff_of_load(goal, target, done, "undo")
     # The monitors must not take the undone rows for usual ones.
     target.keep_profile("")

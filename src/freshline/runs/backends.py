@@ -45,7 +45,7 @@ class Backend(ABC):
         """Start writing. A commit that is not durable may be lost with this machine's power."""
 
     @abstractmethod
-    def passes(self, error: Exception) -> bool:
+    def is_retryable(self, error: Exception) -> bool:
         """Whether to try again. A broken connection is dropped."""
 
     @abstractmethod
@@ -97,7 +97,7 @@ class Sqlite(Backend):
         self.execute(f"pragma synchronous = {'full' if durable else 'normal'}")
         self.execute("begin immediate")
 
-    def passes(self, error: Exception) -> bool:
+    def is_retryable(self, error: Exception) -> bool:
         return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
 
     def try_lock(self, name: str) -> bool:
@@ -205,7 +205,7 @@ class Postgres(Backend):
         # Always durable: a run outlives a crash of the server, and builds on what it wrote.
         self._is_beginning = True
 
-    def passes(self, error: Exception) -> bool:
+    def is_retryable(self, error: Exception) -> bool:
         if self.connection is None or self.connection.closed:
             self.close()
             return self._has_connected

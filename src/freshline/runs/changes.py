@@ -1,4 +1,4 @@
-"""Showing what a load changed, and taking it back."""
+"""Commands about one table: `diff`, `verify` and `undo`."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,6 +10,7 @@ from freshline.errors import UsageError
 from freshline.load import Loader
 from freshline.load.request import LoadRequest, LoadResult
 from freshline.load.undo import kept_loads, refuse_mirror
+from freshline.load.verify import Verification
 from freshline.runs.database import StateError
 from freshline.runs.lineage import read_lineage
 from freshline.runs.messages import command_line, some_of
@@ -44,6 +45,11 @@ def diff_of(config: Config, store: StateStore, table: str, now: datetime) -> Dif
         if warehouse.is_absent():
             raise UsageError(f"{table} has not been loaded yet.")
         return loader.diff(_request(config, table, now), is_held=is_held)
+
+
+def verify(config: Config, table: str, now: datetime, limit: int) -> Verification:
+    with open_warehouse(config) as warehouse, Loader(config, warehouse) as loader:
+        return loader.verify(_request(config, table, now), limit=limit)
 
 
 def _request(config: Config, table: str, now: datetime) -> LoadRequest:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from freshline.config import Config
-from freshline.config.needs import Links, reached
+from freshline.config.needs import Links, reached, reversed_links
 from freshline.runs.request import label_of
 from freshline.runs.results import Outcome, RunResult
 
@@ -22,10 +22,7 @@ class Companions:
         self._run = run
         self._jobs = jobs
         self._is_ours = is_ours
-        self._before: Links = {name: [] for name in after}
-        for name, earlier in after.items():
-            for other in earlier:
-                self._before[other].append(name)
+        self._before = reversed_links(after)
         self._resumed = [s.name for s in run.steps if s.kind == "table" and s.outcome.is_good]
 
     def of(self, table: str) -> list[str]:

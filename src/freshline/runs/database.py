@@ -190,7 +190,7 @@ class Database:
                         self._connect()
                     return work()
                 except self._backend.errors as error:
-                    if not self._backend.passes(error) or time.monotonic() > give_up:
+                    if not self._backend.is_retryable(error) or time.monotonic() > give_up:
                         cause = " ".join(str(error).split()).rstrip(".")
                         raise StateError(
                             redact(f"The state database {self._backend.url} failed: {cause}."),

@@ -15,7 +15,7 @@ from freshline.config import Config
 from freshline.config.patterns import Listing, Pattern, Presence, unnamed_schemas
 from freshline.errors import FreshlineError, RetryableError, suggest
 from freshline.names import TableName
-from freshline.runs.database import StateError, Statement, upsert
+from freshline.runs.database import StateError, Statement
 from freshline.runs.messages import some_of
 from freshline.runs.request import RunRequest, select_steps
 from freshline.runs.store import StateStore
@@ -87,9 +87,8 @@ def _matching(config: Config, pattern: Pattern, job: str | None, deadline: Deadl
     from freshline.warehouse import access_to
 
     entry, schema, source = pattern.entry, pattern.source_table.schema, pattern.entry.source or ""
-    url, access = config.sources[source].url, access_to(f"the source {source}", config)
-    if login := job and config.jobs[job].credentials.get(source):
-        url = url.with_login(login.user, login.password.get_secret_value())
+    url = config.source_url(source, config.jobs[job].credentials if job else {})
+    access = access_to(f"the source {source}", config)
     everything = _with_retries(config, deadline, lambda: catalogue(url, access, deadline))
 
     def is_in_schema(name: TableName) -> bool:
@@ -174,12 +173,4 @@ def _recall(store: StateStore, pattern: Pattern) -> Mapping[str, Presence]:
 
 
 def _save(store: StateStore, pattern: Pattern, table: str, presence: Presence | None) -> Statement:
-    place = {
-        "warehouse": store.claimed_warehouse(),
-        "step": pattern.name,
-        "key": _key(pattern, table),
-    }
-    if presence:
-        return upsert("freshline_memory", "warehouse, step, key", {**place, "value": str(presence)})
-    sql = "delete from freshline_memory where warehouse = ? and step = ? and key = ?"
-    return sql, list(place.values())
+    return store.remembering(pattern.name, _key(pattern, table), presence and str(presence))

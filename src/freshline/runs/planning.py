@@ -136,14 +136,12 @@ def _missing_at_source(config: Config, step: str, job: Job | None, deadline: Dea
     table = config.tables.get(step)
     if not (table and table.source and table.from_):
         return []
-    url = config.sources[table.source].url
-    if login := job and job.credentials.get(table.source):
-        url = url.with_login(login.user, login.password.get_secret_value())
+    url = config.source_url(table.source, job.credentials if job else {})
     with contextlib.closing(open_database(url, access_to("the source", config))) as source:
         if source.is_absent():
             return [table.from_]
         if table.sql:
             return []
         with source.session(deadline) as session:
-            name = TableName.parse(table.from_.partition(".")[2])
+            name = TableName.parse(table.source_table)
             return [] if session.relation(name) else [table.from_]

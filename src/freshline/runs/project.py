@@ -136,10 +136,8 @@ class Project:
         from freshline.load.monitors.charts import charts_of
         from freshline.warehouse import open_warehouse
 
-        if table not in self.config.tables:
-            raise UsageError(f"There is no table '{table}'.{suggest(table, self.config.tables)}")
+        deadline = Deadline(self.config.time_limit(self._table(table)))
         with open_warehouse(self.config) as warehouse:
-            deadline = Deadline(self.config.time_limit(table))
             return charts_of("" if warehouse.is_absent() else warehouse.profile(table, deadline))
 
     def log(self, run: str = "last") -> tuple[RunResult, list[LogLine]]:
@@ -213,12 +211,6 @@ class Project:
 
     def verify(self, table: str, *, limit: int = 20) -> Verification:
         """Compare every row of a table with its source, showing up to `limit` differences."""
-        from freshline.load import Loader
-        from freshline.load.request import LoadRequest
-        from freshline.runs.planning import PlannedStep
-        from freshline.warehouse import open_warehouse
+        from freshline.runs.changes import verify
 
-        deadline = Deadline(self.config.time_limit(self._table(table)))
-        request = LoadRequest(table, self.now(), PlannedStep(table, "table", ()), deadline)
-        with open_warehouse(self.config) as warehouse, Loader(self.config, warehouse) as loader:
-            return loader.verify(request, limit=limit)
+        return verify(self.config, self._table(table), self.now(), limit)

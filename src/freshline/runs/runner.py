@@ -25,6 +25,7 @@ from freshline.runs.messages import tally
 from freshline.runs.observer import Observer
 from freshline.runs.overlaps import Overlaps
 from freshline.runs.patterns import with_known_tables, with_present_tables
+from freshline.runs.pruning import prune
 from freshline.runs.request import (
     Clock,
     RunRequest,
@@ -134,7 +135,7 @@ class Run:
             with run_log.open():
                 self._observer.began(run)
                 self._work(run, run_log, locks)
-        self._store.prune(self._now(), self._config.keep_log, self._config.keep_exports)
+        prune(self._store.database, self._now(), self._config.keep_log, self._config.keep_exports)
         return run
 
     def _now(self) -> datetime:
@@ -187,14 +188,8 @@ class Run:
                 run.outcome = Outcome.PENDING
 
     def _list_tables(self, earlier: RunResult | None) -> None:
-        def deadline(seconds: float) -> Deadline:
-            self._deadlines[""] = Deadline(seconds)
-            if self._cancelled:
-                self._deadlines[""].cancel(self._cancelled)
-            return self._deadlines[""]
-
         config = with_known_tables(self._config, self._store)
-        config = with_present_tables(config, self._request, deadline, self._store)
+        config = with_present_tables(config, self._request, partial(self._limit, ""), self._store)
         # A table that has vanished stays in the run that said so, if that is resumed.
         done = [step.name for step in earlier.steps if step.outcome.is_final] if earlier else []
         self._config = config.with_steps([*done, *self._request.names] if done else ())
@@ -207,12 +202,8 @@ class Run:
 
     def _lookup_deadline(self) -> Deadline:
         """For what the run asks the warehouse before its first step."""
-        limits = [
-            self._config.lock_timeout.total_seconds(),
-            *map(self._config.time_limit, self._jobs),
-        ]
-        deadline = self._deadlines[""] = Deadline(min(limits))
-        return deadline
+        wait = self._config.lock_timeout.total_seconds()
+        return self._limit("", min([wait, *map(self._config.time_limit, self._jobs)]))
 
     def _end_leftover_commands(self, run: RunResult, run_log: LogWriter) -> None:
         """Before any step, since a killed run's command may still have the warehouse open."""
@@ -319,7 +310,11 @@ class Run:
         return labels is None or (wanted in labels if wanted else not self._request.only_labelled)
 
     def _deadline(self, step: str) -> Deadline:
-        deadline = self._deadlines[step] = Deadline(self._config.time_limit(step))
+        return self._limit(step, self._config.time_limit(step))
+
+    def _limit(self, step: str, seconds: float) -> Deadline:
+        """A deadline that `cancel` reaches. The run's own work has a blank `step`."""
+        deadline = self._deadlines[step] = Deadline(seconds)
         if self._cancelled:
             deadline.cancel(self._cancelled)
         return deadline

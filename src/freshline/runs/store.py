@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,7 +12,6 @@ from freshline.config.urls import DatabaseUrl
 from freshline.errors import UsageError
 from freshline.names import TableName
 from freshline.runs.database import Database, Row, Statement, update, upsert
-from freshline.runs.pruning import prune
 from freshline.runs.results import KeptExport, Latest, LogLine, Outcome, RunResult, StepResult
 from freshline.runs.warehouses import inheritance, warehouse_id
 
@@ -293,11 +292,14 @@ class StateStore:
 
     def remember(self, step: str, key: str, value: Any) -> None:
         """Store a JSON value durably; None forgets it."""
+        self.database.write(self.remembering(step, key, value), durable=True)
+
+    def remembering(self, step: str, key: str, value: Any) -> Statement:
         place = {"warehouse": self.claimed_warehouse(), "step": step, "key": key}
-        put = upsert("freshline_memory", "warehouse, step, key", {**place, "value": value})
+        if value is not None:
+            return upsert("freshline_memory", "warehouse, step, key", {**place, "value": value})
         sql = "delete from freshline_memory where warehouse = ? and step = ? and key = ?"
-        forget = (sql, list(place.values()))
-        self.database.write(forget if value is None else put, durable=True)
+        return sql, list(place.values())
 
     def request_cancel(self, run: str, reason: str = "The run was cancelled.") -> bool:
         """Ask a run, in whichever process, to stop. False if it has already ended."""
@@ -339,6 +341,3 @@ class StateStore:
             ):
                 write(save_latest(warehouse, step))
         return True
-
-    def prune(self, now: datetime, keep_log: timedelta, keep_exports: timedelta) -> None:
-        prune(self.database, now, keep_log, keep_exports)

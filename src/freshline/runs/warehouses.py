@@ -7,10 +7,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from freshline.config import Config
+from freshline.config.urls import DEFAULT_PORTS
 from freshline.runs.database import Database, Statement
 from freshline.runs.results import Latest
 
-_DEFAULT_PORTS = {"postgres": 5432, "mysql": 3306, "mssql": 1433, "clickhouse": 8123}
 _THIS_MACHINE = ("", "127.0.0.1", "::1")
 _INHERITED = {
     "latest": ", ".join(Latest.__dataclass_fields__),
@@ -32,7 +32,7 @@ def warehouse_name(config: Config) -> str:
         return f"{url.engine}://{url}{url.public_options}"
     host = url.options.get("host") or url.host
     port = str(url.options.get("port") or url.port or "")
-    port = "" if port in ("", str(_DEFAULT_PORTS.get(url.engine))) else f":{port}"
+    port = "" if port in ("", str(DEFAULT_PORTS.get(url.engine))) else f":{port}"
     database = url.options.get("dbname") or url.database
     return f"{url.engine}://{'localhost' if host in _THIS_MACHINE else host}{port}/{database}"
 

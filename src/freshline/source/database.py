@@ -27,16 +27,12 @@ class DatabaseSource(Source):
         context: SourceContext,
         database: Database,
         shared: SharedSnapshot | None = None,
-        step: str = "",
         spares: int = 0,
         permit: Callable[[], AbstractContextManager[bool]] = lambda: contextlib.nullcontext(False),
     ) -> None:
-        """`step` is the table's name in the `shared` snapshot.
-
-        A large table may be read by `spares` more connections, each with a `permit`.
-        """
+        """A large table may be read by `spares` more connections, each with a `permit`."""
         super().__init__(context)
-        self._shared, self._step = shared, step
+        self._shared, self._step = shared, context.name
         self._spares, self._permit = spares, permit
         self._database = database
         self._table = table = context.table
@@ -44,7 +40,7 @@ class DatabaseSource(Source):
         url, path = database.url, Path(database.url.database)
         in_project = url.is_file and path.is_relative_to(context.folder)
         place = path.relative_to(context.folder).as_posix() if in_project else str(url)
-        self.identity = f"{place} {table.sql or _name_at_source(table)}"
+        self.identity = f"{place} {table.sql or table.source_table}"
         self.description = f"a query on {table.source}" if table.sql else str(table.from_)
         # A query may be dear, so it is run more than once only when the user names a column.
         self.has_checksums = not table.sql or bool(table.cursor or table.key)
@@ -108,7 +104,7 @@ def look_up(
     tables: Mapping[str, Table], database: Database, session: Session, steps: list[str]
 ) -> dict[str, Reads]:
     """What the steps will read, without those whose table is not to be found."""
-    named = {s: TableName.parse(_name_at_source(tables[s])) for s in steps if not tables[s].sql}
+    named = {s: TableName.parse(tables[s].source_table) for s in steps if not tables[s].sql}
     found, reads = {}, {}
     with _unless_faulty():
         found = dict(zip(named, session.relations(list(named.values())), strict=True))
@@ -128,7 +124,7 @@ def with_few_rows(tables: Mapping[str, Table], session: Session) -> list[str]:
         size = int(rows) if rows and int(rows) > 0 else math.inf
         for spelled in (TableName(schema, name), TableName(None, name)):
             most[spelled] = max(size, most.get(spelled, 0))
-    named = {s: TableName.parse(_name_at_source(t)) for s, t in tables.items() if not t.sql}
+    named = {s: TableName.parse(t.source_table) for s, t in tables.items() if not t.sql}
     return [step for step, name in named.items() if most.get(name, math.inf) <= _FEW_ROWS]
 
 
@@ -152,14 +148,10 @@ def _has_own_sql(table: Table) -> bool:
     return bool(table.sql or table.where or (table.ready and table.ready.sql))
 
 
-def _name_at_source(table: Table) -> str:
-    return (table.from_ or "").partition(".")[2]
-
-
 def _relation(table: Table, database: Database, session: Session) -> Relation:
     if table.sql:
         return Relation(f"{session.dialect.subquery(table.sql)} q")
-    name = TableName.parse(_name_at_source(table))
+    name = TableName.parse(table.source_table)
     if relation := session.relation(name):
         return relation
     existing = [entry.name for entry in session.catalogue()]

@@ -1,5 +1,7 @@
 """Replacing values with a keyed hash, which is the same wherever the value comes from."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -8,7 +10,7 @@ from freshline.databases.arrow import as_hex, as_text, clock_text, is_binary
 from freshline.source.mask_text import mask
 
 # These pad their values with spaces, which a join ignores.
-_PADDED = ("postgres:character(", "postgres:bpchar", "mssql:char", "mssql:nchar")
+_PADDED = re.compile(r"\w+:(n?char|character|bpchar)(\(|$)")
 
 
 def masked(values: pa.Array, of_type: ColumnType, key: bytes) -> pa.Array:
@@ -33,4 +35,4 @@ def _spelled(values: pa.Array, of_type: ColumnType) -> pa.Array:
         is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
         whole = pc.if_else(is_whole, values, None).cast(pa.int64())
         return pc.coalesce(whole.cast(pa.string()), text)
-    return pc.utf8_rtrim(text, " ") if of_type.native.startswith(_PADDED) else text
+    return pc.utf8_rtrim(text, " ") if _PADDED.match(of_type.native) else text

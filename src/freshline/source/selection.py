@@ -13,13 +13,14 @@ _STORED_AS = (
     r"( ?(hash(ed)?|salt|digest|enc(rypted)?|plain|clear|text|value|old|new"
     r"|[bs]crypt|md5|sha|\d+))*$"
 )
-_SECRET = re.compile(
+# They are compiled on first use, which is a table's first load.
+_SECRET = (
     r"(pass ?(word|wd|phrase|code)|pwd|\b(pw|pass)(?= ?hash)|secret( ?(key|answer|token))?"
     r"|(api|private|access|encryption) ?key|(api|access|refresh|auth|session|reset) ?token"
     r"|security ?answer)" + _STORED_AS
 )
 _NUMBER = r" ?(number|num|no|nr)"
-_ID_NUMBER = re.compile(
+_ID_NUMBER = (
     r"(((?<!a)ssn|\bnino|\bnational ?(id|identity|insurance)|social ?security"
     rf"|(credit|debit) ?card)({_NUMBER})?|\b(card|cc|ni|passport|social ?insurance){_NUMBER}"
     rf"|\btax ?(payer ?)?((id|identification|file)({_NUMBER})?|{_NUMBER})"
@@ -36,7 +37,7 @@ def looks_private(column: Column, *, is_inferred: bool = False) -> bool:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", column.name)
     words = " ".join(re.findall(r"[^\W_]+", spaced)).casefold()
     kinds = (Kind.TEXT, Kind.BINARY, *[Kind.INTEGER, Kind.DECIMAL] * is_inferred)
-    is_marked = _SECRET.search(words) or _ID_NUMBER.search(words)
+    is_marked = re.search(f"{_SECRET}|{_ID_NUMBER}", words)
     return column.type.kind in kinds and bool(is_marked) and not _A_FLAG.match(words)
 
 

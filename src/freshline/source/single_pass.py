@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _COUNT_BIT = 128
 
 
-class Tally:
+class RangeTotals:
     """Totals for the narrowest ranges of a column that are not too many."""
 
     def __init__(self, column: Column | None, null: int) -> None:
@@ -68,7 +68,9 @@ class SinglePass:
         self._columns = source.at_source(source.columns)
         # No row has this number, so it can mark where a row begins, and stand for NULL.
         self._mark = mark = 2**62 + secrets.randbits(62)
-        self._tallies = [Tally(column, mark) for column in candidates] or [Tally(None, mark)]
+        self._totals = [RangeTotals(column, mark) for column in candidates] or [
+            RangeTotals(None, mark)
+        ]
         positions = [
             f"coalesce({Split(c, 0).number_sql(source.side)}, {mark})" for c in candidates
         ] or [str(mark)]
@@ -83,7 +85,7 @@ class SinglePass:
 
     def summaries(self) -> list[Summary]:
         """After the read: one for each of the first few candidates."""
-        return [tally.summary() for tally in self._tallies]
+        return [column_totals.summary() for column_totals in self._totals]
 
     def narrow(self, columns: Sequence[Column], reporter: Reporter) -> list[Column]:
         """As `Session.narrow`. The rows then wait in a temporary file until they are read."""
@@ -130,8 +132,8 @@ class SinglePass:
         return chunks and without_extras(chunks)
 
     def _add(self, hashes: Sequence[int], *positions: Sequence[int]) -> None:
-        for place, tally in enumerate(self._tallies):
-            tally.add(positions[place], hashes)
-            if tally.bits:
+        for place, column_totals in enumerate(self._totals):
+            column_totals.add(positions[place], hashes)
+            if column_totals.bits:
                 # A column with this many values will hardly need another to stand in for it.
-                del self._tallies[place + 1 :]
+                del self._totals[place + 1 :]

@@ -122,16 +122,14 @@ class WarehouseCopy:
         """The tables that need no copying, with their rows. Raises if any other is in the way."""
         present, in_the_way = {}, {}
         with self._target.session(self._deadline, write=True) as session:
-            books, progress = bookkeeping(session), session.locate(PROGRESS_TABLE)
+            progress = session.locate(PROGRESS_TABLE)
             written = session.fetch(f"select * from {progress.sql}") if progress.columns else []
             for item in found.items:
                 if not (there := session.locate(item.name)).columns:
                     continue
-                spelled = Entry.of(item.name, {}, session).table_name
-                records = books.records(spelled) if books.exists() else {}
                 self._observer.started(str(item.name), "comparing")
                 how = difference(Side(origin, item.stored), Side(session, there), self._observer)
-                if {entry.tag: r.version for entry, r in records.items()} != item.versions:
+                if _versions(item, session) != item.versions:
                     how = how or "is not from the same load"
                 rows, receipt = self._receipt(item, session, there)
                 if not how:
@@ -182,9 +180,7 @@ class WarehouseCopy:
                 if how := difference(Side(origin, item.stored), copy, observer):
                     raise FreshlineError(f"When it was read back, the copy {how}.")
             books, spelled = bookkeeping(origin), Entry.of(item.name, {}, origin).table_name
-            if {
-                entry.tag: r.version for entry, r in books.records(spelled).items()
-            } != item.versions:
+            if _versions(item, origin) != item.versions:
                 # Only where the original has no snapshots.
                 raise StartAgain("A load has changed the table.")
             rows, receipt = self._receipt(item, target.session, target.stored)
@@ -215,6 +211,13 @@ class WarehouseCopy:
                 raise
             self._as_stored[item.name] |= suspects
             raise StartAgain(error.message) from error
+
+
+def _versions(item: Item, session: WarehouseSession) -> dict[str, str]:
+    """Those of the table's entries in a warehouse, by tag."""
+    books, spelled = bookkeeping(session), Entry.of(item.name, {}, session).table_name
+    records = books.records(spelled) if books.exists() else {}
+    return {entry.tag: record.version for entry, record in records.items()}
 
 
 @contextlib.contextmanager
