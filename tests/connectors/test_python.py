@@ -82,6 +82,19 @@ def test_a_function_may_return_a_frame_and_takes_typed_arguments(run, trial):
     assert trial.rows() == [{"n": 0, "list": "[0]"}, {"n": 1, "list": "[1]"}]
 
 
+def test_a_row_is_taken_as_it_was_when_it_was_given(run, trial):
+    code = """
+        def rows():
+            row = {"id": 0, "about": {"tags": []}}
+            for row["id"] in (1, 2):
+                row["about"]["tags"][:] = [row["id"]]
+                yield row
+    """
+    run(code)
+    assert trial.rows() == [{"id": n, "about": f'{{"tags":[{n}]}}'} for n in (1, 2)]
+    assert "with no name" in run("def rows(): yield {'id': 1, '': 2}", "failed").message
+
+
 def test_categories_as_polars_keeps_them(run, trial):
     code = """
         import pyarrow as pa

@@ -165,6 +165,7 @@ def first(**beside):
         (first(next="/t"), {"next": "next"}, "loop"),
         (first(), {"offset": "skip"}, "loop"),
         (lambda query: {"data": by_number(0)(query)}, {"page": "p"}, "begin at 0"),
+        (lambda q: {"data": ROWS[max(0, int(q["at"]) - 1) :][:3]}, {"offset": "at"}, "last row of"),
         (first(errors=[{"message": "timed out"}]), {}, "timed out"),
         (first(status="error", message="over quota"), {}, "over quota"),
         (first(next="mailto:a"), {"next": "next"}, "not a web address"),

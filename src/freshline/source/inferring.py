@@ -65,6 +65,10 @@ def labelled(part: list[dict[str, Any]] | pa.RecordBatch) -> pa.RecordBatch:
         given = list(zip(part.schema.names, part.columns, strict=True))
     if len(dict(given)) < len(given):
         raise FreshlineError("The source gave two columns of the same name.")
+    if any(not name for name, _ in given):
+        raise FreshlineError(
+            "The source gave a column with no name.", remedy="Give it one, or leave it out there."
+        )
     # Rows are counted by their fields, and a row of empty dicts has none.
     fields, arrays = [pa.field("", pa.null())], [pa.nulls(len(part))]
     for name, values in given:

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -20,6 +20,7 @@ from freshline.source.convert import convert
 _DICTS_AT_ONCE = 5_000
 _PART_BYTES = 8 << 20
 _TEXT_ONLY = (Kind.INTERVAL, Kind.UUID, Kind.JSON)
+_UNCHANGING = {type(None), bool, int, float, str, bytes, Decimal, date, datetime, time, UUID}
 
 
 def typed_batches(given: Iterable[Any], columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
@@ -45,11 +46,21 @@ def parts_of(given: Iterable[Any]) -> Iterator[Any]:
         if not is_dict:
             yield from (batch for item in alike for batch in _batches_of(item))
             continue
-        # Copied, since a generator may fill one dict again and again.
-        rows = map(dict, alike)
+        rows = map(_copied, alike)
         for first in rows:
             more = min(_DICTS_AT_ONCE, _PART_BYTES // len(repr(first)))
             yield [first, *itertools.islice(rows, more)]
+
+
+def _copied(value: Any) -> Any:
+    """A generator may fill one dict, list or numpy array again and again."""
+    if isinstance(value, Mapping):
+        if _UNCHANGING.issuperset(map(type, value.values())):
+            return dict(value)
+        return {name: _copied(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_copied, value))
+    return value.copy() if type(value).__name__ == "ndarray" else value
 
 
 def _unpacked(part: Any) -> Iterable[Any]:

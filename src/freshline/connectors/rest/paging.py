@@ -56,7 +56,8 @@ class Pager:
     def _page_rows(self, first: Request) -> Iterator[list[Any]]:
         request: Request | None = first
         page = self._settings.page
-        before = None
+        offset = self._settings.offset
+        before = last_row = None
         if page and self._client.first.value(page) is None:
             # Most services refuse page 0, or give page 1.
             before = self._probe(first.with_value(page, 0))
@@ -65,7 +66,9 @@ class Pager:
             reply, rows = self._reply(request, is_patient=self._pages > 0), 0
             self._pages += 1
             for batch in reply.batches():
-                rows += len(batch)
+                if offset and self._pages == 2 and not rows and batch[:1] == last_row:
+                    self._refuse_overlap(offset)
+                rows, last_row = rows + len(batch), batch[-1:]
                 yield batch
             if before not in (None, reply.fingerprint):
                 raise FreshlineError(
@@ -79,6 +82,15 @@ class Pager:
         self._reporter.log(
             f"{self._host} gave {count(self._rows)} in {count(self._pages, 'page')}."
         )
+
+    def _refuse_overlap(self, offset: str) -> None:
+        """A service that counts from 1 takes 0 for 1, and then gives one row twice."""
+        if self._client.first.value(offset) is None:
+            raise FreshlineError(
+                f"The second page of {self._host} begins with the last row of the first.",
+                remedy=f"If its offsets begin at 1, set params: {{{offset}: 1}} under `rest`. "
+                f"If the two rows are just alike, set params: {{{offset}: 0}}",
+            )
 
     def _reply(self, request: Request, *, is_patient: bool) -> Reply:
         response = self._client.fetch(request, is_patient=is_patient)
