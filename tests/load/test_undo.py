@@ -57,7 +57,7 @@ def test_a_bad_day_is_taken_back_and_stays_out_until_it_is_corrected(rig, mode):
     for _ in range(2):
         held = rig.run()
         assert (held.outcome, everything(rig)) == ("held", second)
-        assert "in 6 rows, what `freshline undo` took back" in held.message
+        assert "to 6 rows that `freshline undo` took back" in held.message
     undo(rig)
     assert everything(rig) == first
     with pytest.raises(UsageError, match="no load to undo"):
@@ -105,7 +105,7 @@ def test_rows_that_a_load_removed_or_closed_come_back(rig, mode):
     rig.source.run("delete from t where id < 12")
     assert rig.run(full=True, accept=True).rows_removed == 2
     assert (undo(rig).added, everything(rig)) == (2, last)
-    assert "in 2 rows, what `freshline undo` took back" in rig.run(full=True).message
+    assert "to 2 rows that `freshline undo` took back" in rig.run(full=True).message
 
 
 @on_each_warehouse
