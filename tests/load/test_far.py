@@ -36,11 +36,10 @@ def run(rig):
 def small_tables(rig, how_many):
     for name in (f"t{number}" for number in range(how_many)):
         rig.table(name)
-        rig.source.run(
-            f"create table {name} as select g as id, g % 7 as n from generate_series(1, 300) g",
-            f"alter table {name} add primary key (id)",
-            f"analyze {name}",
-        )
+        rig.source.run(f"create table {name}(id int primary key, n int)")
+        rig.source.insert(name, [(n, n % 7) for n in range(1, 301)])
+        if rig.source.engine == "postgres":
+            rig.source.run(f"analyze {name}")
 
 
 def trips_of_each_load(rig, relay):
@@ -71,7 +70,7 @@ def test_round_trips_to_a_postgres_warehouse(rig, relayed, tables, most):
 
 @not_on_mysql
 @only(["postgres"], ["mariadb"])
-@pytest.mark.parametrize(("tables", "most"), [(1, (41, 52, 34)), (5, (113, 176, 90))])
+@pytest.mark.parametrize(("tables", "most"), [(1, (36, 38, 21)), (5, (92, 134, 53))])
 def test_round_trips_to_a_mariadb_warehouse(rig, relayed, tables, most):
     relay = relayed(rig.warehouse)
     rig.settings |= {"warehouse": relay.url, "parallel": 1}
@@ -82,6 +81,16 @@ def test_round_trips_to_a_mariadb_warehouse(rig, relayed, tables, most):
 @only(["postgres"], ["postgres"])
 @pytest.mark.parametrize(("tables", "most"), [(1, (17, 14, 12)), (40, (133, 92, 52))])
 def test_round_trips_to_a_postgres_source(rig, relayed, tables, most):
+    relay = relayed(rig.source)
+    rig.settings |= {"sources": {"src": relay.url}, "parallel": 1}
+    small_tables(rig, tables)
+    assert_within(trips_of_each_load(rig, relay), most)
+
+
+@not_on_mysql
+@only(["mariadb"], ["postgres"])
+@pytest.mark.parametrize(("tables", "most"), [(2, (39, 39, 37)), (10, (79, 79, 69))])
+def test_round_trips_to_a_mariadb_source(rig, relayed, tables, most):
     relay = relayed(rig.source)
     rig.settings |= {"sources": {"src": relay.url}, "parallel": 1}
     small_tables(rig, tables)

@@ -7,7 +7,7 @@ import pytest
 
 from freshline.config.urls import parse_url
 from freshline.databases.database import Access
-from freshline.databases.mysql import MySqlDatabase, catalogue, connection
+from freshline.databases.mysql import MySqlDatabase, catalogue, login
 from freshline.databases.mysql.connection import Connection
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
@@ -147,6 +147,6 @@ def test_certificates_are_verified_without_the_strictness_that_mysqls_own_fail(m
     as_in_python_3_13 = ssl.create_default_context()
     as_in_python_3_13.verify_flags |= ssl.VERIFY_X509_STRICT
     monkeypatch.setattr(ssl, "create_default_context", lambda cafile: as_in_python_3_13)
-    context = connection._tls("verify_ca", {}, None)
+    context = login._tls("verify_ca", {}, None)
     assert context.verify_mode is ssl.CERT_REQUIRED
     assert not context.verify_flags & ssl.VERIFY_X509_STRICT

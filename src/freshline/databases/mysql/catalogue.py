@@ -11,6 +11,7 @@ from freshline.databases.mysql.types import column_type
 from freshline.databases.session import CatalogueEntry, RightLacking
 from freshline.names import BOOKKEEPING_PREFIX, TableName
 
+TRANSACTIONAL = ("InnoDB", "ROCKSDB")
 ROW_ID = f"{BOOKKEEPING_PREFIX}_row"
 # Invisible keys that fill themselves: ours, and the one that MySQL generates.
 _ROW_IDS = (ROW_ID, "my_row_id")
@@ -25,9 +26,21 @@ def is_named(name: TableName, schema: str = "table_schema", table: str = "table_
     return f"{schema} = {_DIALECT.text(name.schema or '')} and {table} = {_DIALECT.text(name.name)}"
 
 
+def engine_query(name: TableName) -> str:
+    return f"select engine from information_schema.tables where {is_named(name)}"
+
+
+def columns_query(table: str) -> str:
+    return f"show columns from {table}"
+
+
+def keys_query(table: str) -> str:
+    return f"show keys from {table}"
+
+
 def engine(connection: Connection, name: TableName) -> str | None:
     """A table's storage engine, blank for a view, or None if there is no such thing."""
-    found = connection.fetch(f"select engine from information_schema.tables where {is_named(name)}")
+    found = connection.fetch(engine_query(name))
     return str(found[0][0] or "") if found else None
 
 
@@ -44,7 +57,7 @@ def columns(connection: Connection, table: str, *, writable: bool) -> list[Colum
     """Those of `select *`, or those that can be written. None at all if there is no table."""
     listed = []
     with suppressed(*NO_SUCH_TABLE):
-        listed = connection.fetch(f"show columns from {table}")
+        listed = connection.fetch(columns_query(table))
     return [
         Column(name, column_type(declared))
         for name, declared, *_, extra in listed
@@ -54,7 +67,7 @@ def columns(connection: Connection, table: str, *, writable: bool) -> list[Colum
 
 
 def primary_key(connection: Connection, table: str) -> tuple[str, ...]:
-    parts = connection.fetch(f"show keys from {table}")
+    parts = connection.fetch(keys_query(table))
     return tuple(part[4] for part in parts if part[2] == "PRIMARY")
 
 

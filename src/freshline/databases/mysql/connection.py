@@ -4,9 +4,8 @@ import asyncio
 import contextlib
 import math
 import queue
-import ssl
 import threading
-from collections.abc import Coroutine, Generator, Iterator
+from collections.abc import Coroutine, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
@@ -18,12 +17,12 @@ from asyncmy.errors import Error
 from freshline.caching import cached
 from freshline.config.urls import DatabaseUrl
 from freshline.databases.database import Access
-from freshline.databases.mysql import driver, faults
+from freshline.databases.mysql import driver, faults, login
 from freshline.databases.mysql.dialect import MySqlDialect
 from freshline.databases.mysql.types import python_value
 from freshline.databases.session import BATCH_BYTES
 from freshline.deadline import Deadline
-from freshline.errors import FreshlineError, suggest
+from freshline.errors import FreshlineError
 
 T = TypeVar("T")
 RawRow = tuple[bytes | None, ...]
@@ -59,11 +58,6 @@ _KEY_SETTINGS = (
     "innodb_force_primary_key",
 )
 _MD5_OF_NOTHING = "d41d8cd98f00b204e9800998ecf8427e"
-_TLS_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
-_OPTIONS = (
-    *("ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "unix_socket", "charset"),
-    *("allow_public_key_retrieval", "enable_cleartext_plugin"),
-)
 _FIRST_ROWS, _MOST_ROWS = 16, 30_000
 
 
@@ -78,7 +72,9 @@ class Connection:
         self.url, self.access = url, access
         self.is_mariadb = False
         self._packet_limit = 2**30
-        arguments = _arguments(url, access) | {
+        self.answers: dict[str, list[tuple[Any, ...]]] = {}
+        """From `prefetch`. Each is given once, and none after a write."""
+        arguments = login.arguments(url, access) | {
             "connect_timeout": min(20, max(2, deadline.remaining))
         }
         self._loop = asyncio.SelectorEventLoop()
@@ -199,10 +195,31 @@ class Connection:
         return result
 
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
-        return _decoded(self.result(sql))
+        return self.answers.pop(sql) if sql in self.answers else _decoded(self.result(sql))
 
     def execute(self, sql: str) -> int:
+        self.answers.clear()
         return int(self.result(sql).affected_rows)
+
+    def prefetch(self, queries: Iterable[str]) -> None:
+        """Ask in one round trip what is about to be fetched. None may hold a user's SQL."""
+
+        async def collect(asked: list[str]) -> None:
+            await self._driver.query(_block(asked))
+            for query in asked:
+                self.answers[query] = _decoded(driver.result(self._driver))
+                await self._driver.next_result()
+
+        new = [query for query in dict.fromkeys(queries) if query not in self.answers]
+        if self.is_mariadb and new and len(_block(new).encode()) < self._packet_limit // 2:
+            # One that is refused says why when it is fetched.
+            with contextlib.suppress(faults.Refused):
+                self._run(collect(new))
+
+    def execute_all(self, *statements: str) -> None:
+        """In one round trip, where the server can. None may hold a user's SQL."""
+        for sql in [_block(statements)] if self.is_mariadb else statements:
+            self.execute(sql)
 
     def execute_script(self, sql: str) -> None:
         async def run() -> None:
@@ -311,6 +328,14 @@ class Connection:
         self._loop.close()
 
 
+def _block(statements: Iterable[str]) -> str:
+    """Several statements as one, which only MariaDB has.
+
+    So a text still cannot hold more than one, and a semicolon in a user's SQL stays an error.
+    """
+    return f"begin not atomic {'; '.join(statements)}; end"
+
+
 async def _next_rows(cursor: Any, most: int) -> list[RawRow]:
     """Up to `most` rows, and fewer if they are long, as judged by one in every few."""
     rows: list[RawRow] = []
@@ -327,53 +352,3 @@ async def _next_rows(cursor: Any, most: int) -> list[RawRow]:
 
 def _decoded(result: Any) -> list[tuple[Any, ...]]:
     return [tuple(map(python_value, row, result.fields)) for row in result.rows or ()]
-
-
-def _arguments(url: DatabaseUrl, access: Access) -> dict[str, Any]:
-    options = {name.lower().replace("-", "_"): value for name, value in url.options.items()}
-    if unknown := next((name for name in options if name not in _OPTIONS), None):
-        raise FreshlineError(
-            f"The URL of {access.label} has an unknown option '{unknown}'."
-            + suggest(unknown, _OPTIONS)
-        )
-    default = "verify_identity" if "ssl_ca" in options else "preferred"
-    mode = options.get("ssl_mode", default).lower()
-    if mode not in _TLS_MODES:
-        raise FreshlineError(f"'{mode}' is not an ssl_mode.{suggest(mode, _TLS_MODES)}")
-    switches = {
-        name: options.get(name, "").lower() in ("true", "yes", "1") for name in _OPTIONS[-2:]
-    }
-    is_plain = mode == "disabled" or "unix_socket" in options
-    return switches | {
-        "host": url.host,
-        "port": url.port or 0,
-        "database": url.database or None,
-        "user": url.user or None,
-        "password": url.password.encode(),
-        "unix_socket": options.get("unix_socket"),
-        "ssl": None if is_plain else _tls(mode, options, access),
-        "tls_is_optional": mode == "preferred",
-        "program_name": "freshline",
-        "autocommit": True,
-        "conv": {},
-        "use_unicode": False,
-    }
-
-
-def _tls(mode: str, options: dict[str, str], access: Access) -> ssl.SSLContext:
-    try:
-        if mode.startswith("verify"):
-            context = ssl.create_default_context(cafile=options.get("ssl_ca"))
-            context.check_hostname = mode == "verify_identity"
-            # The certificates that MySQL makes for itself fail what Python 3.13 adds by default.
-            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        else:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        if "ssl_cert" in options:
-            context.load_cert_chain(options["ssl_cert"], options.get("ssl_key"))
-    except OSError as error:
-        raise FreshlineError(
-            f"A certificate that the URL of {access.label} names cannot be read: {error}"
-        ) from error
-    return context

@@ -1,32 +1,28 @@
-"""One connection to MySQL or MariaDB."""
+"""One connection to MySQL or MariaDB, with all that a warehouse needs besides reading."""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from freshline.columns import TEXT, Column, ColumnType, Kind, fitted_decimal
+from freshline.columns import Column
 from freshline.databases.dialect import USERS_QUERY
-from freshline.databases.mysql import catalogue, definitions, snapshot
+from freshline.databases.mysql import catalogue, definitions
 from freshline.databases.mysql.connection import UTC, Connection
 from freshline.databases.mysql.dialect import MySqlDialect
 from freshline.databases.mysql.drafts import Draft, SideDraft
 from freshline.databases.mysql.faults import Refused
+from freshline.databases.mysql.source import SourceSession
 from freshline.databases.mysql.types import (
     as_shown,
     as_stored,
-    is_instant,
     python_value,
     result_columns,
 )
 from freshline.databases.session import (
-    CatalogueEntry,
-    Checksums,
-    Reads,
-    Relation,
     Sample,
     StoredTable,
     WarehouseSession,
@@ -38,25 +34,19 @@ from freshline.names import BOOKKEEPING_PREFIX, TableName
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from freshline.reporting import Reporter
 
 T = TypeVar("T")
 
-_TRANSACTIONAL = ("InnoDB", "ROCKSDB")
 
-
-class MySqlSession(WarehouseSession):
-    dialect = MySqlDialect()
-    checksums_as_it_reads = True
+class MySqlSession(SourceSession, WarehouseSession):
+    dialect: MySqlDialect
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self.dialect = connection.dialect
-        self._declared: dict[str, list[Column]] = {}
+        super().__init__(connection)
         self._draft: Draft | None = None
         self._sides: dict[TableName, SideDraft] = {}
         self._scratches: set[str] = set()
-        self._reusable = True
+        self._reads_committed = False
 
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         return self._in_its_zone(self._connection.fetch, sql)
@@ -78,29 +68,6 @@ class MySqlSession(WarehouseSession):
         self._connection.execute_script(sql)
         self.execute("commit")
 
-    def begin_snapshot(self, reads: Sequence[str] = ()) -> None:
-        snapshot.begin(self._connection, reads)
-
-    def share_snapshot(self, reads: Mapping[str, Reads], others: Iterator[Self]) -> list[Self]:
-        queries, sessions = snapshot.sound_queries(self._connection, reads), [self]
-        with contextlib.closing(snapshot.WriteLock(self._connection, reads)) as lock:
-            # First as a trial, so that no writer waits while the others connect.
-            if lock.take():
-                lock.release()
-                sessions += others
-            is_locked = len(sessions) > 1 and lock.take()
-            sessions = sessions if is_locked else [self]
-            for session in sessions:
-                snapshot.begin_shared(session._connection, queries, at_once=is_locked)
-            if is_locked:
-                lock.release()
-        return sessions
-
-    def rewind(self) -> bool:
-        self._declared.clear()
-        self.has_snapshots = True
-        return snapshot.is_intact(self._connection)
-
     def begin_locked(self, name: TableName, holder: str, deadline: Deadline) -> None:
         table_lock, holder_lock = (
             f"'freshline {hashlib.sha256(repr(key).encode()).hexdigest()[:40]}'"
@@ -115,9 +82,18 @@ class MySqlSession(WarehouseSession):
             deadline.sleep(0.05)
         self._draft = Draft(self._connection, name)
         self._draft.recover()
+        if not self._reads_committed:
+            self.execute("set session transaction isolation level read committed")
+            self._reads_committed = True
         # Without autocommit, a new transaction follows each statement that commits by itself.
-        self.execute("set session transaction isolation level read committed")
         self._connection.set_zone(UTC, "autocommit = 0")
+
+    def begin_load(
+        self, name: TableName, holder: str, deadline: Deadline, queries: Sequence[str]
+    ) -> None:
+        self.begin_locked(name, holder, deadline)
+        columns = catalogue.columns_query(self.dialect.table(name))
+        self._connection.prefetch([*queries, catalogue.engine_query(name), columns])
 
     def spare_connections(self) -> int:
         return catalogue.spare_connections(self._connection)
@@ -128,8 +104,10 @@ class MySqlSession(WarehouseSession):
         for side in sides:
             side.published()
         # The rows are live, so nothing after this may fail the step.
-        with contextlib.suppress(FreshlineError):
+        try:
             self._release()
+        except FreshlineError:
+            self._reusable = False
 
     @property
     def _locked(self) -> Draft:
@@ -146,27 +124,19 @@ class MySqlSession(WarehouseSession):
         if self._scratches:
             self.execute(f"drop temporary table if exists {', '.join(self._scratches)}")
             self._scratches.clear()
-        self._connection.set_zone(self._connection.zone, "autocommit = 1")
-        self.execute("do release_all_locks()")
-
-    def interrupt(self) -> None:
-        self._reusable = False
-        self._connection.interrupt()
+        released = "@released = release_all_locks()"
+        self._connection.set_zone(self._connection.zone, "autocommit = 1", released)
 
     def reset(self) -> bool:
-        self._declared.clear()
-        self.has_snapshots = True
         try:
             if self._draft:
                 self._draft.discard()
                 while self._sides:
                     self._sides.popitem()[1].discard()
                 self._release()
-            else:
-                self.execute("rollback")
         except FreshlineError:
             return False
-        return self._reusable
+        return super().reset()
 
     def close(self) -> None:
         draft = self._draft
@@ -183,81 +153,11 @@ class MySqlSession(WarehouseSession):
             with contextlib.closing(other):
                 MySqlSession(other).begin_locked(name, "", deadline)
 
-    def catalogue(self) -> list[CatalogueEntry]:
-        return catalogue.entries(self._connection)
-
-    def relation(self, name: TableName) -> Relation | None:
-        if not (name.schema or self._connection.url.database):
-            return None
-        sql = self.dialect.table(name)
-        if not (columns := catalogue.columns(self._connection, sql, writable=False)):
-            return None
-        self._declared[sql] = columns
-        located = TableName(name.schema or self._connection.url.database, name.name)
-        self.has_snapshots = catalogue.engine(self._connection, located) in ("", *_TRANSACTIONAL)
-        return Relation(sql, catalogue.primary_key(self._connection, sql))
-
     def describe(self, rows: str) -> list[Column]:
-        # A result does not tell MariaDB's UUID from text, as the catalogue does.
-        if not (columns := self._declared.get(rows)):
-            columns = result_columns(
-                self._connection.result(f"select * from {rows} limit 0").fields
-            )
         if self._draft:
             # INSERT ... SELECT copies what the query shows.
-            return list(map(as_shown, columns))
-        if not self._connection.is_mariadb and any(is_instant(c.type) for c in columns):
-            # Through a view or query that it has merged, MySQL gives UNIX_TIMESTAMP the local time.
-            self.execute("set optimizer_switch = 'derived_merge=off'")
-            self._reusable = False
-        return columns
-
-    def actual_types(
-        self, rows: str, columns: Sequence[Column], preferred: Mapping[str, ColumnType]
-    ) -> list[Column]:
-        """A TIME may be a length of time, of up to 838 hours either way."""
-        if not (times := [column for column in columns if column.type.kind is Kind.TIME]):
-            return list(columns)
-        names = (self.dialect.quote(column.name) for column in times)
-        tests = ", ".join(f"max({name} < '00:00:00' or {name} >= '24:00:00')" for name in names)
-        outside = self.fetch(f"select {tests} from {rows}")[0]
-        lengths = {
-            column: Column(column.name, ColumnType(Kind.INTERVAL, native=column.type.native))
-            for column, found in zip(times, outside, strict=True)
-            if found or preferred.get(column.name, TEXT).kind is Kind.INTERVAL
-        }
-        return [lengths.get(column, column) for column in columns]
-
-    def narrow(self, rows: str, columns: Sequence[Column]) -> list[Column]:
-        measures = ", ".join(
-            f"cast(max(abs({name})) as char),"
-            f" max(length(trim(trailing '0' from substring_index({name}, '.', -1))))"
-            for name in (self.dialect.quote(column.name) for column in columns)
-        )
-        found = self.fetch(f"select {measures} from {rows}")[0]
-        return [
-            Column(
-                c.name, fitted_decimal(largest, c.type.scale, significant if c.type.scale else 0)
-            )
-            for c, largest, significant in zip(columns, found[::2], found[1::2], strict=True)
-        ]
-
-    def row_hash(self, columns: Sequence[Column]) -> str:
-        return f"cast(conv({self.dialect.hash_digits(columns)}, 16, 10) as unsigned)"
-
-    def read(
-        self, rows: str, columns: Sequence[Column], reporter: Reporter
-    ) -> Generator[pa.RecordBatch]:
-        from freshline.databases.mysql import reading
-
-        return reading.read(self._connection, rows, columns, reporter)
-
-    def read_with_checksums(
-        self, rows: str, columns: Sequence[Column], reporter: Reporter, into: Checksums
-    ) -> Generator[pa.RecordBatch]:
-        from freshline.databases.mysql import checksums
-
-        return checksums.read(self._connection, rows, columns, reporter, into)
+            return list(map(as_shown, self._columns_of(rows)))
+        return super().describe(rows)
 
     def resolve(self, name: TableName) -> TableName:
         if not (database := self._connection.url.database):
@@ -279,7 +179,7 @@ class MySqlSession(WarehouseSession):
         sql, engine = self.dialect.table(actual), catalogue.engine(self._connection, actual)
         if engine is None:
             return StoredTable(located, sql, [])
-        if engine not in _TRANSACTIONAL:
+        if engine not in catalogue.TRANSACTIONAL:
             raise FreshlineError(
                 f"{located} exists in the warehouse but is "
                 + (f"a {engine} table, which cannot roll back." if engine else "not a table."),

@@ -44,7 +44,11 @@ def _probe(connection: Connection, queries: Iterable[str]) -> bool:
 def sound_queries(connection: Connection, reads: Mapping[str, Reads]) -> list[str]:
     """The queries that the server accepts, since one that it refuses would spoil the probe."""
     sound, locked = [], []
+    every = [query for read in reads.values() for query in read.queries]
     with _without_waiting(connection):
+        with contextlib.suppress(LockTimeout):
+            if _probe(connection, every):
+                return every
         for name, read in reads.items():
             try:
                 sound += [query for query in read.queries if _probe(connection, [query])]
@@ -68,8 +72,7 @@ def is_intact(connection: Connection) -> bool:
     """An error ends only its statement, or else the transaction and its savepoint."""
     # Not ROLLBACK TO, which ends the snapshot if the savepoint is older than the first read.
     with contextlib.suppress(FreshlineError):
-        connection.execute("release savepoint shared")
-        connection.execute("savepoint shared")
+        connection.execute_all("release savepoint shared", "savepoint shared")
         return True
     return False
 
