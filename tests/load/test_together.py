@@ -76,6 +76,22 @@ def test_rejected_rows_are_masked_though_their_table_was_dropped(rig):
     assert len(rig.warehouse.value("select mail from t_rejected")) == 40
 
 
+def test_a_history_of_a_table_that_gets_a_mask_is_held_until_it_has_one_too(rig):
+    people(rig)
+    rig.table(
+        "counted", sql="select n, count(*) as rows from t group by n", mode="history", key="n"
+    )
+    rig.table("past", sql="select id, mail as address from t", mode="history", key="id")
+    rig.run()
+    rig.tables["t"]["mask"] = "mail"
+    assert "may still have the clear values of t.mail" in rig.run().message
+    assert rig.run("counted").outcome == "unchanged"
+    rig.tables["past"]["mask"] = "address"
+    assert rig.run("past", accept=True).outcome == "held"
+    assert rig.run("past", accept=True).outcome == "updated"
+    assert (copies(rig), len(everything(rig, "past"))) == (set(), 3)
+
+
 def test_consent_to_something_else_makes_no_new_masking_key(rig):
     people(rig, 30, mask="mail")
     rig.run()

@@ -41,7 +41,7 @@ def diff_of_hold(goal: Goal, target: Target, done: StagedLoad) -> Iterator[None]
 
 
 def _described(goal: Goal, target: Target, done: StagedLoad, diff: Diff) -> Diff:
-    if goal.may_replace_clear_values:
+    if goal.new_masks_upstream:
         diff.notes.append("No rows are shown, since a table that it is made from has a new mask.")
         return diff
     return target.describe(diff, done.staged)

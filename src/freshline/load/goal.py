@@ -52,10 +52,12 @@ class Goal:
     """The masked columns of the tables that a SQL table is made from."""
 
     @property
-    def may_replace_clear_values(self) -> bool:
-        """Whether the old rows may hold what has been masked since. No copy of them is kept."""
+    def new_masks_upstream(self) -> list[str]:
+        """The old rows may hold the clear values of these, so no copy of the rows is kept."""
         record = self.state.record
-        return bool(record and set(self.masks_upstream) - set(record.masks_upstream))
+        return [
+            name for name in self.masks_upstream if record and name not in record.masks_upstream
+        ]
 
     def present_name(self, column: Column) -> str:
         """What the warehouse calls one of `state.columns` until the load is staged."""

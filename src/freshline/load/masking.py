@@ -2,6 +2,7 @@
 
 import contextlib
 import hmac
+import re
 import secrets
 import threading
 from collections.abc import Collection, Iterator
@@ -143,6 +144,12 @@ def findings(goal: Goal, source: Description) -> Iterator[Finding]:
             "that the source no longer has."
         )
         yield Finding(f"mask {names}", message)
+    if keeps and not goal.table.mask and (names := listing(_newly_masked_upstream(goal))):
+        message = (
+            f"The rows that this table keeps may still have the clear values of {names}, and new "
+            "masks will not match those. To mask them too, give this table its own `mask`."
+        )
+        yield Finding(f"clear {names}", message)
     for column in source.columns:
         if not record or column.name not in record.masked or column.name in source.masked:
             continue
@@ -151,6 +158,14 @@ def findings(goal: Goal, source: Description) -> Iterator[Finding]:
             message += " The rows that are kept have masks, which those values will not match."
         if keeps or looks_private(*source.at_source([column]), is_inferred=True):
             yield Finding(f"unmask {column.name}", message)
+
+
+def _newly_masked_upstream(goal: Goal) -> Iterator[str]:
+    """Of the tables that a SQL table reads: the newly masked columns that it has or names."""
+    text = " ".join([goal.table.sql or "", *(column.name for column in goal.state.columns)])
+    for name in goal.new_masks_upstream:
+        if re.search(rf"(?<!\w){re.escape(name.rpartition('.')[2])}(?!\w)", text, re.IGNORECASE):
+            yield name
 
 
 def _among(column: Column, names: Collection[str]) -> bool:

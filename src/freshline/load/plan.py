@@ -59,7 +59,7 @@ def plan_load(goal: Goal, facts: Facts, dialect: WarehouseDialect) -> Plan:
         # A rewrite would empty the columns that the source no longer has.
         may_rewrite=may_rewrite and not (table.policy.keeps_rows and kept_columns),
         counts_losses=table.policy.keeps_rows,
-        is_undoable=table.policy.keeps_rows and not (discards or goal.may_replace_clear_values),
+        is_undoable=table.policy.keeps_rows and not (discards or goal.new_masks_upstream),
         versioning=history.plan_versions(goal, source, comparable, dialect),
     )
     findings = [*guards.ownership(goal), *schema.findings, *guards.of_files(goal, source)]
