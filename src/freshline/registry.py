@@ -24,7 +24,9 @@ class Group:
 
     def load(self, name: str) -> Any:
         """The class that is registered under a name."""
-        entries = [entry for entry in self._entries() if entry.name == name]
+        # A built-in name is taken, so the other packages need not be searched for it.
+        entries = [entry for entry in self._entries("freshline") if entry.name == name][:1]
+        entries = entries or [entry for entry in self._entries() if entry.name == name]
         if not entries:
             # A configuration can only name what is installed or built in.
             raise FreshlineError(
@@ -33,8 +35,7 @@ class Group:
             )
         entry = entries[0]
         # One package may be on the path twice. As with its modules, the first counts.
-        rivals = [other for other in entries if other.value != entry.value]
-        if rivals and len(packages := {e.dist.name for e in entries if e.dist}) > 1:
+        if entries[1:] and len(packages := {e.dist.name for e in entries if e.dist}) > 1:
             raise FreshlineError(
                 f"The packages {listing(sorted(packages))} each have a {self.noun} named '{name}'.",
                 remedy="Uninstall all but one.",
@@ -64,18 +65,20 @@ class Group:
             cause = f"{type(error).__name__}: {error}{''.join(places[-1:])}"
             raise FreshlineError(f"The {self.noun} '{name}' {what}. {cause}") from error
 
-    def _entries(self) -> list[EntryPoint]:
-        return [e for e in _installed(tuple(sys.path)) if e.group == f"freshline.{self.noun}s"]
+    def _entries(self, package: str | None = None) -> list[EntryPoint]:
+        installed = _installed(tuple(sys.path), package)
+        return [entry for entry in installed if entry.group == f"freshline.{self.noun}s"]
 
 
 SOURCES, WAREHOUSES, ACTIONS = Group("source"), Group("warehouse"), Group("action")
 
 
 @functools.cache
-def _installed(path: tuple[str, ...]) -> list[EntryPoint]:
+def _installed(path: tuple[str, ...], package: str | None) -> list[EntryPoint]:
     """Once for each `sys.path`, and without parsing every package's list as `entry_points` does."""
-    ours = (d for d in distributions() if "[freshline." in (d.read_text("entry_points.txt") or ""))
-    return [entry for package in ours for entry in package.entry_points]
+    found = distributions(name=package)
+    ours = (d for d in found if "[freshline." in (d.read_text("entry_points.txt") or ""))
+    return [entry for each in ours for entry in each.entry_points]
 
 
 def _is_built_in(entry: EntryPoint) -> bool:

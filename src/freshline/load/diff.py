@@ -1,9 +1,11 @@
 """`freshline diff`. A load describes its rows while it has them, and this completes that later."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Iterator
 from decimal import Context, Decimal
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from freshline.config import Config
 from freshline.errors import FreshlineError, UsageError
@@ -11,9 +13,11 @@ from freshline.load.goal import Goal
 from freshline.load.outcome import StagedLoad
 from freshline.load.request import LoadHeld
 from freshline.warehouse.contract import Changes, Staged, Target
-from freshline.warehouse.diffs import Diff, SampleRow, Values
 from freshline.warehouse.records import TableRecord
 from freshline.wording import count
+
+if TYPE_CHECKING:
+    from freshline.warehouse.diffs import Diff, Values
 
 
 def diff_of_load(
@@ -48,6 +52,8 @@ def _described(goal: Goal, target: Target, done: StagedLoad, diff: Diff) -> Diff
 
 
 def _counted(goal: Goal, done: StagedLoad, kind: Literal["load", "held", "undo"]) -> Diff:
+    from freshline.warehouse.diffs import Diff
+
     changes, last = done.staged.changes, goal.state.record
     added, changed, removed = changes.counts
     notes = list(done.schema_changes)
@@ -94,6 +100,8 @@ def read_diff(
 
 
 def _from_record(table: str, record: TableRecord | None) -> Diff:
+    from freshline.warehouse.diffs import Diff
+
     if not record:
         raise UsageError(f"{table} has not been loaded yet.")
     if not record.counts:
@@ -141,8 +149,7 @@ def _without_private(diff: Diff, config: Config, record: TableRecord | None) -> 
     def shown(values: Values | None) -> Values | None:
         return values and {name: v for name, v in values.items() if name.casefold() not in hidden}
 
-    diff.samples = [
-        SampleRow(change=s.change, old=shown(s.old), new=shown(s.new)) for s in diff.samples
-    ]
+    for sample in diff.samples:
+        sample.old, sample.new = shown(sample.old), shown(sample.new)
     diff.totals = {name: t for name, t in diff.totals.items() if name.casefold() not in hidden}
     return diff

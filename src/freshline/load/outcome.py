@@ -1,18 +1,23 @@
 """What a load leaves: the table's new record, and the result for the run log."""
 
+from __future__ import annotations
+
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from freshline.load import plan as planning
 from freshline.load.goal import Goal, declared_types, spelled_type
 from freshline.load.plan import Plan
 from freshline.load.request import CheckResult, Finding, LoadResult
 from freshline.warehouse.contract import Staged, Target, matching
-from freshline.warehouse.diffs import Diff
 from freshline.warehouse.records import TableRecord
 from freshline.wording import count
+
+if TYPE_CHECKING:
+    from freshline.warehouse.diffs import Diff
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,6 @@ from freshline.source.database import WarehouseQuery
 from freshline.source.filters import RowFilter
 from freshline.source.snapshot import Snapshot
 from freshline.source.summary import Summary
-from freshline.warehouse import diffs
 from freshline.warehouse.bookkeeping import Bookkeeping, Entry
 from freshline.warehouse.contract import (
     Comparison,
@@ -34,7 +33,6 @@ from freshline.warehouse.contract import (
     Target,
     Write,
 )
-from freshline.warehouse.diffs import Diff
 from freshline.warehouse.journal import Journal, Note
 from freshline.warehouse.merge import Difference
 from freshline.warehouse.records import TableRecord
@@ -43,6 +41,7 @@ from freshline.warehouse.staging import Staging
 from freshline.warehouse.table import Table
 
 if TYPE_CHECKING:
+    from freshline.warehouse.diffs import Diff
     from freshline.warehouse.quarantine import Rule
 
 # After this many rows were deleted, readers should not have to wait for the server's own upkeep.
@@ -141,6 +140,8 @@ class SqlTarget(Target):
         staged = Staging(table, source, read, write, context).run(self.state.rows)
         was_empty = record and not (record.all_rows or self.state.rows)
         if was_empty and write.is_undoable and not staged.delta:
+            from freshline.warehouse import diffs
+
             # The table was empty, so this load too can be undone.
             self._staged = replace(staged, delta=diffs.all_rows(table, self.rows(), copied=True))
         else:
@@ -170,7 +171,9 @@ class SqlTarget(Target):
             for table in (self._table, *(side for side in sides if side.like([column]))):
                 mask_in_place(table, column, context)
         if self.has_transactions and (schema.masked or schema.dropped or schema.cleared):
-            diffs.DiffStore(self._session, self.state.name, self._table.tag).forget()
+            from freshline.warehouse.diffs import DiffStore
+
+            DiffStore(self._session, self.state.name, self._table.tag).forget()
 
     def _writes(self, source: Snapshot, read: Read, write: Write) -> bool:
         has_rows = not read.nothing or source.arrivals.added or source.arrivals.withdrawn
@@ -190,12 +193,16 @@ class SqlTarget(Target):
         return self.journal.count_undone(staged, self.current_rows())
 
     def describe(self, diff: Diff, staged: Staged) -> Diff:
+        from freshline.warehouse import diffs
+
         if not staged.changes:
             return diff
         delta = staged.delta or diffs.all_rows(self._table, self.current_rows())
         return diffs.described(diff, self._table, delta, staged.changes)
 
     def sums(self, names: Sequence[str]) -> dict[str, Decimal]:
+        from freshline.warehouse import diffs
+
         return diffs.sums(self._table, self.current_rows(), names)
 
     def take_back(self, load: Note, near: Sequence[Column], now: datetime) -> Staged:
