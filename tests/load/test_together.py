@@ -7,7 +7,7 @@ from tests.load.rig import NOW, only
 from tests.load.test_erasure import copies
 from tests.load.test_undo import everything, undo
 
-pytestmark = only(["sqlite"], ["duckdb"])
+once, on_each_warehouse = only(["sqlite"], ["duckdb"]), only(["sqlite"])
 UPSERT = {"mode": "upsert", "key": "id", "cursor": "id"}
 SMALL = {"between": {"column": "n", "max": 9}, "level": "quarantine"}
 
@@ -24,6 +24,7 @@ def accepted(rig, **options):
     assert step.outcome.is_good, step.message
 
 
+@on_each_warehouse
 @pytest.mark.parametrize("hiding", ["mask", "exclude"])
 def test_hiding_erases_the_sample_of_a_first_load_that_was_held(rig, hiding):
     people(rig, checks=[{"min_rows": 5}])
@@ -34,6 +35,7 @@ def test_hiding_erases_the_sample_of_a_first_load_that_was_held(rig, hiding):
     assert copies(rig) == set()
 
 
+@once
 def test_hiding_erases_a_value_that_an_error_quoted(rig):
     people(rig, mode="history", key="mail", sql="select mail, id from t", from_="src")
     rig.source.run("update t set mail = '1@clear'")
@@ -43,6 +45,7 @@ def test_hiding_erases_a_value_that_an_error_quoted(rig):
     assert copies(rig) == set()
 
 
+@once
 @pytest.mark.parametrize("hiding", [{"mask": "mail"}, {"mask": "address"}, {"exclude": "mail"}])
 def test_no_note_or_error_about_a_file_quotes_a_hidden_value(rig, hiding):
     rows = "".join(f"{n},{n}\n" for n in range(50))
@@ -55,6 +58,7 @@ def test_no_note_or_error_about_a_file_quotes_a_hidden_value(rig, hiding):
     assert copies(rig) == set()
 
 
+@once
 def test_nor_a_value_of_a_column_that_looks_private(rig):
     rows = "".join(f"{n},{n}\n" for n in range(50))
     (rig.folder / "t.csv").write_text(f"id,Tax ID\n{rows}50,x@clear\n")
@@ -63,6 +67,7 @@ def test_nor_a_value_of_a_column_that_looks_private(rig):
     assert copies(rig) == set()
 
 
+@on_each_warehouse
 def test_rejected_rows_are_masked_though_their_table_was_dropped(rig):
     people(rig, 30, checks=[SMALL], **UPSERT)
     rig.source.run("update t set n = 10 where id = 1")
@@ -76,6 +81,7 @@ def test_rejected_rows_are_masked_though_their_table_was_dropped(rig):
     assert len(rig.warehouse.value("select mail from t_rejected")) == 40
 
 
+@once
 def test_a_history_of_a_table_that_gets_a_mask_is_held_until_it_has_one_too(rig):
     people(rig)
     rig.table(
@@ -92,6 +98,7 @@ def test_a_history_of_a_table_that_gets_a_mask_is_held_until_it_has_one_too(rig)
     assert (copies(rig), len(everything(rig, "past"))) == (set(), 3)
 
 
+@once
 def test_consent_to_something_else_makes_no_new_masking_key(rig):
     people(rig, 30, mask="mail")
     rig.run()
@@ -110,6 +117,7 @@ def without_mail(rig, **settings):
     accepted(rig)
 
 
+@on_each_warehouse
 @pytest.mark.parametrize("mode", [UPSERT, {"mode": "append", "cursor": "id"}])
 def test_undo_puts_back_the_values_of_a_column_that_the_source_had_lost(rig, mode):
     without_mail(rig, **mode)
@@ -120,6 +128,7 @@ def test_undo_puts_back_the_values_of_a_column_that_the_source_had_lost(rig, mod
     assert everything(rig) == before
 
 
+@on_each_warehouse
 @pytest.mark.parametrize("mode", [UPSERT, {"mode": "history", "key": "id", "track": "id"}])
 def test_undo_after_the_key_is_renamed(rig, mode):
     without_mail(rig, **mode)
@@ -132,6 +141,7 @@ def test_undo_after_the_key_is_renamed(rig, mode):
     assert (everything(rig), done.changed, done.added) == (before, 3, 0)
 
 
+@once
 def test_a_correction_in_a_column_that_was_renamed_after_an_undo_is_not_held(rig):
     people(rig, **UPSERT)
     rig.run()
@@ -145,6 +155,7 @@ def test_a_correction_in_a_column_that_was_renamed_after_an_undo_is_not_held(rig
     assert rig.run().outcome == "updated"
 
 
+@once
 def test_undo_does_not_reach_back_past_a_change_into_a_history(rig):
     people(rig, **UPSERT)
     rig.run()
@@ -165,12 +176,14 @@ def with_many_versions(rig, check):
         assert rig.run().outcome == "updated"
 
 
+@once
 def test_past_versions_do_not_make_up_min_rows(rig):
     with_many_versions(rig, {"min_rows": 10})
     rig.source.run("delete from t where id = 1")
     assert "the table would have 9 current rows" in rig.run().message
 
 
+@on_each_warehouse
 def test_past_versions_do_not_hide_how_many_rows_are_rejected(rig):
     with_many_versions(rig, SMALL)
     for spoiled in range(1, 4):
@@ -180,6 +193,7 @@ def test_past_versions_do_not_hide_how_many_rows_are_rejected(rig):
     assert "10 of 10 current rows (100%) would be rejected" in rig.run().message
 
 
+@once
 def test_lookback_keeps_a_row_that_moves_out_of_the_part_compared(rig):
     rig.source.run("create table t(id int primary key, day date)")
     rig.source.insert("t", [(n, f"2026-06-{1 + n % 14:02}") for n in range(700)])
@@ -192,6 +206,7 @@ def test_lookback_keeps_a_row_that_moves_out_of_the_part_compared(rig):
     assert rig.verify().ok
 
 
+@once
 def test_the_newest_value_follows_a_change_of_cursor(rig):
     rig.source.run("create table t(id int, day date)", "insert into t values (7, '2026-06-14')")
     rig.table(cursor="id")

@@ -1,22 +1,28 @@
-"""The `email` action: one mail per recipient group, once per change."""
+"""The `email` action: one mail per recipient group, once per change.
+
+Most runs have no mail to send, so what composes one is imported on first use.
+"""
+
+from __future__ import annotations
 
 import dataclasses
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from freshline.actions import ActionRunner
 from freshline.actions.context import Skipped
-from freshline.actions.email.compose import Composer
 from freshline.actions.email.deliveries import DeliveryLog
-from freshline.actions.email.groups import Audience, audiences, hold_a_jump
-from freshline.actions.email.rows import Rows
 from freshline.config.mail import EmailAction, MailService
 from freshline.errors import FreshlineError, RetryableError
 from freshline.faultpoints import fault_point
 from freshline.services.mail import Mail, Refusal, Transport, connect, send_mail
 from freshline.services.mail.message import bare_addresses
 from freshline.wording import count, listing
+
+if TYPE_CHECKING:
+    from freshline.actions.email.groups import Audience
 
 _MOST_FAULTS = 10
 
@@ -38,6 +44,10 @@ class Email(ActionRunner):
         """`run` asks for each group."""
 
     def plan(self) -> str:
+        from freshline.actions.email.compose import Composer
+        from freshline.actions.email.groups import audiences
+        from freshline.actions.email.rows import Rows
+
         context = self.context
         with connect(self._service, context.deadline):
             pass
@@ -59,6 +69,8 @@ class Email(ActionRunner):
         return said
 
     def run(self) -> str:
+        from freshline.actions.email.groups import audiences, hold_a_jump
+
         everyone = audiences(self.context, self._settings)
         if not everyone:
             raise Skipped("groups_from returned no rows")
@@ -94,6 +106,9 @@ class Email(ActionRunner):
         return said
 
     def _composed(self, pending: dict[str, Audience]) -> Iterator[tuple[str, Mail]]:
+        from freshline.actions.email.compose import Composer
+        from freshline.actions.email.rows import Rows
+
         with Rows(self.context, len(pending)) as rows:
             composer = Composer(self.context, self._settings, rows)
             for key, audience in pending.items():
