@@ -132,13 +132,13 @@ def test_undo_puts_back_the_values_of_a_column_that_the_source_had_lost(rig, mod
 @pytest.mark.parametrize("mode", [UPSERT, {"mode": "history", "key": "id", "track": "id"}])
 def test_undo_after_the_key_is_renamed(rig, mode):
     without_mail(rig, **mode)
-    before = everything(rig)
     rig.source.run("update t set n = 10 - id")
     rig.run()
     rig.tables["t"]["rename"] = {"id": "number"}
     rig.run()
     done = undo(rig)
-    assert (everything(rig), done.changed, done.added) == (before, 3, 0)
+    rows = rig.warehouse.rows("select number, mail, n from t order by number")
+    assert (rows, done.changed, done.added) == ([(n, f"{n}@clear", 1) for n in (1, 2, 3)], 3, 0)
 
 
 @once

@@ -164,7 +164,7 @@ def test_a_urls_options_tell_warehouses_apart_and_its_secrets_do_not(install, pr
 
 
 def test_a_stale_installation_says_so(project, monkeypatch):
-    monkeypatch.setattr(registry, "_installed", lambda path: [])
+    monkeypatch.setattr(registry, "_installed", lambda *_: [])
     with pytest.raises(FreshlineError, match=r"(?s)out of date.*pip install -e"):
         project(tables=FILE).run()
 
