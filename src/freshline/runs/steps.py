@@ -359,12 +359,8 @@ class Steps:
         if isinstance(error, LoadHeld):
             result.rows_read, result.rows_total = error.rows_read, error.rows_total
             result.checks = list(error.checks)
-            again = RunRequest(
-                full=self._is_full(step),
-                accept=True,
-                start=self._request.start,
-                end=self._request.end,
-            )
+            start, end = self._request.start, self._request.end
+            again = RunRequest(full=self._is_full(step), accept=True, start=start, end=end)
             remedy = f"If this is intended: {command_line('run', result.name, *again.options)}"
         elif isinstance(error, Held) and error.figures:
             remedy = f"If this is intended: {command_line('run', result.name, '--accept')}"
