@@ -17,9 +17,9 @@ from freshline.databases.session import (
     Session,
     StoredTable,
     UnfitValue,
-    WarehouseSession,
 )
 from freshline.databases.swapping import SwappingSession
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, RetryableError, Waiting
 from freshline.faultpoints import fault_point

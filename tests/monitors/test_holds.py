@@ -279,6 +279,7 @@ def test_nan_counts_as_empty(rig):
 def test_a_large_undated_file_may_come_in_another_order(rig, monkeypatch):
     monkeypatch.setattr("freshline.load.plan.LARGE_TABLE_ROWS", 500)
     monkeypatch.setattr("freshline.load.monitors.watch.SMALL_TABLE", 500)
+    monkeypatch.setattr("freshline.load.monitors.learning.SMALL_TABLE", 500)
     rig.table(file="t.csv")
 
     def deliver(numbers, factor=1):

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 
-from freshline.databases.session import WarehouseSession
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.errors import FreshlineError
 from freshline.names import TableName
 

@@ -13,7 +13,7 @@ from freshline.names import BOOKKEEPING_PREFIX, TableName
 from freshline.warehouse.records import TableRecord, parse_record, tag_text
 
 if TYPE_CHECKING:
-    from freshline.databases.session import WarehouseSession
+    from freshline.databases.warehouse_session import WarehouseSession
     from freshline.deadline import Deadline
 
 FORMAT_VERSION = 2

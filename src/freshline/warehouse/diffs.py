@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from freshline.columns import MOMENTS, NUMBERS, TEXT, Column, ColumnType, Kind
-from freshline.databases.session import WarehouseSession
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.names import BOOKKEEPING_PREFIX, TableName
 from freshline.secrets import redact
 from freshline.warehouse.contract import Changes, Delta

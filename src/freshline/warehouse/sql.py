@@ -12,8 +12,9 @@ from freshline.columns import Column
 from freshline.databases import Database
 from freshline.databases.database import is_far
 from freshline.databases.dialect import WarehouseDialect
-from freshline.databases.session import Sample, WarehouseSession
+from freshline.databases.session import Sample
 from freshline.databases.swapping import SwappingSession
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.warehouse import whole

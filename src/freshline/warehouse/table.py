@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from freshline.columns import TEXT, Column
 from freshline.config.modes import PERIOD
-from freshline.databases.session import WarehouseSession
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.names import TableName
 from freshline.source.filters import ALL_ROWS, RowFilter, Side
 from freshline.warehouse.contract import SchemaChanges, matching

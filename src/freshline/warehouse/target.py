@@ -14,7 +14,8 @@ from freshline.caching import cached
 from freshline.columns import Column
 from freshline.config.modes import Identity
 from freshline.databases.dialect import USERS_QUERY
-from freshline.databases.session import Sample, StoredTable, WarehouseSession
+from freshline.databases.session import Sample, StoredTable
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.errors import FreshlineError
 from freshline.faultpoints import fault_point
 from freshline.names import TableName

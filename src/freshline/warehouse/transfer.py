@@ -17,7 +17,7 @@ from freshline.wording import count
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from freshline.databases.session import WarehouseSession
+    from freshline.databases.warehouse_session import WarehouseSession
     from freshline.source.contract import SourceContext
     from freshline.source.snapshot import Snapshot
     from freshline.source.summary import Summary

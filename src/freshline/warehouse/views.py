@@ -13,7 +13,7 @@ from freshline.warehouse.bookkeeping import Bookkeeping
 
 if TYPE_CHECKING:
     from freshline.config import Config
-    from freshline.databases.session import WarehouseSession
+    from freshline.databases.warehouse_session import WarehouseSession
     from freshline.warehouse.records import TableRecord
 
 _NAMES_AT_ONCE = 1_000

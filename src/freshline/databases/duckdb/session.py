@@ -15,14 +15,8 @@ from freshline.columns import TIMESTAMP, Column, Kind
 from freshline.databases.database import Access
 from freshline.databases.duckdb import memory
 from freshline.databases.duckdb.dialect import DuckDbDialect, column_type
-from freshline.databases.session import (
-    CatalogueEntry,
-    Reads,
-    Relation,
-    Sample,
-    StoredTable,
-    WarehouseSession,
-)
+from freshline.databases.session import CatalogueEntry, Reads, Relation, Sample, StoredTable
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.errors import FreshlineError, RetryableError, StartAgain
 from freshline.names import BOOKKEEPING_PREFIX, TableName
 

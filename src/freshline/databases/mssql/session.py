@@ -14,13 +14,8 @@ from freshline.databases.mssql import catalogue, queries
 from freshline.databases.mssql.connection import Connection, NoSnapshot
 from freshline.databases.mssql.dialect import SqlServerDialect
 from freshline.databases.mssql.types import INCOMPARABLE, is_opaque, native_name
-from freshline.databases.session import (
-    CatalogueEntry,
-    Relation,
-    Sample,
-    StoredTable,
-    WarehouseSession,
-)
+from freshline.databases.session import CatalogueEntry, Relation, Sample, StoredTable
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.errors import FreshlineError
 from freshline.names import BOOKKEEPING_PREFIX, TableName
 

@@ -22,11 +22,8 @@ from freshline.databases.mysql.types import (
     python_value,
     result_columns,
 )
-from freshline.databases.session import (
-    Sample,
-    StoredTable,
-    WarehouseSession,
-)
+from freshline.databases.session import Sample, StoredTable
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.names import BOOKKEEPING_PREFIX, TableName

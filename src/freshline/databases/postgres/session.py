@@ -21,11 +21,8 @@ from freshline.databases.postgres.dialect import PostgresDialect
 from freshline.databases.postgres.facts import Facts, KnownFacts
 from freshline.databases.postgres.reading import ReadingSession
 from freshline.databases.postgres.snapshot import watching
-from freshline.databases.session import (
-    Sample,
-    StoredTable,
-    WarehouseSession,
-)
+from freshline.databases.session import Sample, StoredTable
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.errors import FreshlineError
 from freshline.names import BOOKKEEPING_PREFIX, TableName
 

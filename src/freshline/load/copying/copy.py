@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 from freshline.columns import TEXT, Column
 from freshline.config.modes import Identity
 from freshline.config.tables import Table
-from freshline.databases.session import StoredTable, UnfitValue, WarehouseSession
+from freshline.databases.session import StoredTable, UnfitValue
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, RetryableError, StartAgain, Stopped, Waiting
 from freshline.load.copying import inventory

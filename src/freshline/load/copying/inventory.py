@@ -11,7 +11,8 @@ from freshline.config import Config
 from freshline.config.modes import MODES, PERIOD
 from freshline.config.tables import Table as TableSettings
 from freshline.databases.dialect import WarehouseDialect
-from freshline.databases.session import Relation, StoredTable, WarehouseSession
+from freshline.databases.session import Relation, StoredTable
+from freshline.databases.warehouse_session import WarehouseSession
 from freshline.load.history import period_type
 from freshline.load.storage import check_names, stored_types
 from freshline.names import BOOKKEEPING_PREFIX, TableName

@@ -2,6 +2,7 @@
 
 sampling   fetches counts and samples from the warehouse, and `figures` sums them up.
 profile    is the past, kept in the bookkeeping. `learning` makes it from a table's rows.
+touched    tells a load's new rows from its edited ones.
 arrivals   judges new rows, by the rules in `values` and `days`.
 edits      judges changed rows.
 sizes      judges the table's size and rhythm over its last loads.

@@ -11,14 +11,12 @@ from freshline.load.monitors import learning
 from freshline.load.monitors.figures import Measured, by_day, is_identifier, measure, remember
 from freshline.load.monitors.observations import Observation
 from freshline.load.monitors.profile import BATCHES, DAY, FEWEST_ROWS, SHORTEST_PAST, Profile
-from freshline.load.monitors.sampling import Sample, Sampler
+from freshline.load.monitors.sampling import SMALL_TABLE, Sample, Sampler
 from freshline.load.monitors.values import FEWEST_BATCHES, Judge
 from freshline.wording import listing
 
 _ROWS_A_DAY = 1_000
 _REPEATED = 0.15
-# In a table of up to this many rows, a look at all of them costs little.
-SMALL_TABLE = 50_000
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,41 @@
 
 import statistics
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import pairwise
 
 from freshline.columns import MOMENTS, Column, Kind
 from freshline.load.monitors.figures import by_day, is_zero_date, measure, remember
-from freshline.load.monitors.profile import BATCHES, DAY, FULL_BATCH, Profile
-from freshline.load.monitors.sampling import Sample, Sampler
+from freshline.load.monitors.profile import BATCHES, DAY, FULL_BATCH, Profile, day_of
+from freshline.load.monitors.sampling import HEAD_ROWS, SMALL_TABLE, Sample, Sampler
 from freshline.load.monitors.values import FEWEST_BATCHES
 
 _SLICES = 12
 _UNDATED_ROWS = 2_400
 _NEVER = 125 * 365 * DAY
+
+
+def learn(sampler: Sampler, rows: int, named: Sequence[Column], now: datetime) -> Profile:
+    """`named` are the columns by which the settings suggest to date a row."""
+    whole, today = sampler.target.current_rows(), day_of(now.date())
+    head = sampler.head(whole, HEAD_ROWS)
+    dated = time_columns(head)
+    time = next((column for column in named if column in dated), None)
+    time = time or guess_time(sampler, head, dated, is_large=rows > SMALL_TABLE)
+    profile = Profile(time.name if time else "")
+    if time:
+        if time.type.kind is Kind.TIMESTAMPTZ and (zone_offset := now.utcoffset()):
+            profile.offset = int(zone_offset.total_seconds())
+        profile.days = sampler.days(whole, time, profile.offset)
+        if shift := shift_to_closing_time(profile, head, time):
+            profile.offset += shift
+            profile.days = sampler.days(whole, time, profile.offset)
+        learn_days(profile, sampler, time)
+    elif HEAD_ROWS < rows <= SMALL_TABLE:
+        learn_undated(profile, sampler, rows, today)
+    else:
+        learn_slices(profile, head, today)
+    return profile
 
 
 def time_columns(sample: Sample) -> list[Column]:
@@ -26,9 +50,11 @@ def time_columns(sample: Sample) -> list[Column]:
     return found
 
 
-def guess_time(sampler: Sampler, sample: Sample, *, is_large: bool) -> Column | None:
+def guess_time(
+    sampler: Sampler, sample: Sample, dated: Sequence[Column], *, is_large: bool
+) -> Column | None:
     """The column that is most likely to rise with new rows, by the table's first rows."""
-    columns = [column for column in time_columns(sample) if not _is_placeholder(sample, column)]
+    columns = [column for column in dated if not _is_placeholder(sample, column)]
     if columns[1:]:
         # The first rows may all be of one day, so only the whole table shows what never moves.
         still = [column for column in columns if len(set(sample.values(column))) == 1]

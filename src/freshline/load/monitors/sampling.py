@@ -12,6 +12,11 @@ from freshline.source.filters import Side
 from freshline.source.ranges import ordinary, ordinary_positions, value_at
 from freshline.warehouse.contract import Target
 
+HEAD_ROWS = 1_000
+# In a table of up to this many rows, a look at all of them costs little.
+SMALL_TABLE = 50_000
+# Beyond this, two scans and a search for repeats would double the time of a rewrite.
+MOST_ROWS_SCANNED = 500_000
 _MOST_VALUES = 120_000
 _LONGEST_TEXT = 80
 _GOLDEN = 2_654_435_761

@@ -8,20 +8,24 @@ from freshline.columns import Column, Kind
 from freshline.load.goal import Goal
 from freshline.load.monitors import edits, learning, sizes
 from freshline.load.monitors.absences import absences
-from freshline.load.monitors.arrivals import SMALL_TABLE, Arrivals, NewRows, judge_days_after
+from freshline.load.monitors.arrivals import Arrivals, judge_days_after
 from freshline.load.monitors.days import Days, is_rolling
 from freshline.load.monitors.figures import is_measure
 from freshline.load.monitors.observations import Observation, is_watched
-from freshline.load.monitors.profile import FEWEST_ROWS, FULL_BATCH, Profile, date_of, day_of
-from freshline.load.monitors.sampling import Sample, Sampler
+from freshline.load.monitors.profile import Profile, date_of, day_of
+from freshline.load.monitors.sampling import (
+    HEAD_ROWS,
+    MOST_ROWS_SCANNED,
+    SMALL_TABLE,
+    Sample,
+    Sampler,
+)
+from freshline.load.monitors.touched import Touched
 from freshline.load.plan import Plan
-from freshline.warehouse.contract import Delta, Staged, Target, matching
+from freshline.warehouse.contract import Staged, Target, matching
 from freshline.warehouse.records import TableRecord
 
 _MOST_COLUMNS = 200
-_HEAD_ROWS = 1_000
-# Beyond this, two scans and a search for repeats would double the time of a rewrite.
-_MOST_ROWS_SCANNED = 500_000
 
 
 @dataclass
@@ -44,8 +48,8 @@ class Watch:
     def _before_rewrite(self) -> None:
         """The old rows will be gone by the verdict, so nothing could be confirmed against them."""
         sampler, profile = self._sampler(), self.profile
-        self._head = sampler.head(self.target.current_rows(), _HEAD_ROWS)
-        if not profile.time and self.goal.state.live_rows <= _MOST_ROWS_SCANNED:
+        self._head = sampler.head(self.target.current_rows(), HEAD_ROWS)
+        if not profile.time and self.goal.state.live_rows <= MOST_ROWS_SCANNED:
             profile.batches, profile.codes, profile.shapes = [], {}, {}
             learning.learn_undated(profile, sampler, self.goal.state.live_rows, self._today)
 
@@ -54,6 +58,7 @@ class Watch:
     ) -> tuple[list[Observation], list[Observation]]:
         """What is unusual in a load that changed the table, and what shows its day incomplete."""
         seen: list[Observation] = []
+        is_slow_to_learn = record.rows > (0 if self.target.is_far else SMALL_TABLE)
         unfilled: list[Observation] = []
         if self._is_known and not self._has_a_past:
             for day in self.profile.filled_days[-1:] if staged.changes.added else ():
@@ -67,11 +72,8 @@ class Watch:
             seen += self._judge_days(had, newest, unfilled)
             seen += self._judge_size(staged, record)
             self.profile.loads += 1
-        elif not self.goal.state.record and record.rows > (
-            0 if self.target.is_far else SMALL_TABLE
-        ):
-            # Where learning is slow, a first load can best afford it: no other table waits for
-            # the source meanwhile.
+        elif not self.goal.state.record and is_slow_to_learn:
+            # A first load can best afford it, and no other table waits for the source meanwhile.
             self._learn(record.rows)
         return seen, unfilled
 
@@ -152,29 +154,8 @@ class Watch:
         goal, sampler = self.goal, self._sampler()
         if not sampler.columns:
             return
-        head = sampler.head(self.target.current_rows(), _HEAD_ROWS)
-        dated = learning.time_columns(head)
         named = self._named([goal.monitor.time or ""]) + self._named([goal.table.cursor or ""])
-        time = next((column for column in named if column in dated), None)
-        time = time or learning.guess_time(sampler, head, is_large=rows > SMALL_TABLE)
-        self.profile, self._is_known = Profile(time.name if time else ""), True
-        if time:
-            zone_offset = goal.timeline.now.utcoffset()
-            is_zoned = time.type.kind is Kind.TIMESTAMPTZ and zone_offset
-            self.profile.offset = (
-                int(zone_offset.total_seconds()) if zone_offset and is_zoned else 0
-            )
-            self.profile.days = sampler.days(self.target.current_rows(), time, self.profile.offset)
-            if shift := learning.shift_to_closing_time(self.profile, head, time):
-                self.profile.offset += shift
-                self.profile.days = sampler.days(
-                    self.target.current_rows(), time, self.profile.offset
-                )
-            learning.learn_days(self.profile, sampler, time)
-        elif _HEAD_ROWS < rows <= SMALL_TABLE:
-            learning.learn_undated(self.profile, sampler, rows, self._today)
-        else:
-            learning.learn_slices(self.profile, head, self._today)
+        self.profile, self._is_known = learning.learn(sampler, rows, named, goal.timeline.now), True
 
     def _horizon(self, newest: int | None) -> int:
         """The last day that a new row can well have."""
@@ -189,7 +170,8 @@ class Watch:
     ) -> Iterator[Observation]:
         profile, sampler, rows = self.profile, self._sampler(), self.goal.state.live_rows
         horizon = self._horizon(newest)
-        found = self._edits(staged, sampler) if not self.goal.why_reread() else None
+        touched = Touched(staged, sampler, profile, self._time(), rows)
+        found = None if self.goal.why_reread() else touched.edited(self._head, self._key)
         judged, table = self._judged, self.goal.table
         allowed = table.max_overwrite if "max_overwrite" in table.model_fields_set else 0
         known = judged, profile, rows, horizon, max(1, self._days_passed)
@@ -200,70 +182,13 @@ class Watch:
             if seen.kind not in profile.accepted or seen.kind.endswith(("larger", "smaller")):
                 profile.accepted = [*dict.fromkeys([*profile.accepted, seen.kind])]
                 yield seen
-        new = self._count_days(staged, sampler, had, is_edited=bool(found))
+        new = touched.count_new(had, self._today, is_edited=bool(found))
         if new and new.total:
             arrivals = Arrivals(sampler, profile, new, newest if profile.time else None, horizon)
             # A day of last edits has rows of every age, while new rows have yet to be filled in.
             unripe = found.kinds_of_states() if found and profile.is_moving else set()
             yield from (s for s in arrivals.judge_values(judged, rows) if s.kind not in unripe)
             yield from arrivals.judge_repeats(self._key, rows)
-
-    def _edits(self, staged: Staged, sampler: Sampler) -> edits.Edits | None:
-        delta, changes = staged.delta, staged.changes
-        if not delta:
-            if not self._head:
-                return None
-            old = self._head.only(sampler.columns)
-            new = sampler.again(old, self._key)
-            return edits.paired(old, new, self._key, self.goal.state.live_rows)
-        if changes.changed >= FULL_BATCH:
-            sides = (_side(delta, delta.outgoing, "in"), _side(delta, delta.incoming, "in"))
-            old, new = (sampler.head(side, _HEAD_ROWS, "_fl_id") for side in sides)
-            key = [column for column in delta.identity if column in sampler.columns]
-            return edits.paired(old, new, key, changes.changed)
-        if min(changes.added, changes.removed) >= FULL_BATCH and not self._key:
-            first = self._time() or sampler.columns[0]
-            order = self.target.dialect.names([*dict.fromkeys([first, sampler.columns[0]])])
-            sides = (_side(delta, delta.outgoing), _side(delta, delta.incoming))
-            limit = min(_HEAD_ROWS, changes.removed)
-            old, new = (sampler.head(side, limit, order) for side in sides)
-            return edits.paired(old, new, (), changes.removed)
-        return None
-
-    def _count_days(
-        self, staged: Staged, sampler: Sampler, had: dict[int, int], *, is_edited: bool
-    ) -> NewRows | None:
-        """Bring the profile's days up to date, and give the rows that are new."""
-        profile, delta, changes, time = self.profile, staged.delta, staged.changes, self._time()
-        whole, new = self.target.current_rows(), None
-        if not time:
-            added = changes.added if delta and not changes.removed else max(0, changes.growth)
-            profile.days[self._today] = [profile.rows_on(self._today) + added, 0]
-            if not delta:
-                is_judged = not is_edited and self.goal.state.live_rows <= _MOST_ROWS_SCANNED
-                return NewRows(whole, changes.added, is_exact=False) if is_judged else None
-        elif not delta:
-            profile.days = sampler.days(whole, time, profile.offset)
-        else:
-            for side, sign in ((delta.incoming, 1), (delta.outgoing, -1)):
-                counted = sampler.days(_side(delta, side), time, profile.offset) if side else {}
-                for day, (rows, last) in counted.items():
-                    so_far, end = profile.days.get(day, (0, 0))
-                    profile.days[day] = [so_far + sign * rows, max(end, last * (sign > 0))]
-        grown = sorted(day for day in profile.days if profile.rows_on(day) > had.get(day, 0))
-        profile.continued = sorted({*profile.continued, *(d for d in grown if had.get(d))})[-8:]
-        gained = sum(profile.rows_on(day) - had.get(day, 0) for day in grown)
-        profile.is_moving |= bool(time) and gained - changes.added >= max(FEWEST_ROWS, gained / 10)
-        # Without a key, an edited row is among the added ones.
-        if time and grown and (not delta or (is_edited and not changes.changed)):
-            fresh = [day for day in grown if profile.rows_on(day) >= 1.1 * had.get(day, 0)]
-            periods = (sampler.within(time, profile.offset, d, d + 1) for d in fresh[-60:])
-            within = f"{whole} and ({' or '.join(f'({p})' for p in periods) or '1 = 0'})"
-            new = NewRows(within, sum(map(profile.rows_on, fresh[-60:])), fresh, is_exact=False)
-        elif delta and changes.added and not (is_edited and not changes.changed):
-            added_rows = _side(delta, delta.incoming, "not in" * bool(changes.changed))
-            new = NewRows(added_rows, changes.added, grown if time else ())
-        return new
 
     def _judge_days(
         self, had: dict[int, int], newest: int | None, unfilled: list[Observation]
@@ -304,10 +229,3 @@ class Watch:
         if days and 0 <= (lag := day_of(last) - days[-1]) <= 3:
             return [date_of(day + lag) for day in days]
         return []
-
-
-def _side(delta: Delta, side: str, test: str = "") -> str:
-    """One side's rows; with a `test`, those whose identity is or is not on the other side."""
-    other = delta.outgoing if side == delta.incoming else delta.incoming
-    condition = f"_fl_id {test} (select _fl_id from ({other}) o)" if test else "1 = 1"
-    return f"({side}) r where {condition}"
