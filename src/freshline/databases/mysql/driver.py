@@ -1,4 +1,7 @@
-"""What asyncmy has no public call for. Only this module reaches inside it, and changes nothing."""
+"""What asyncmy has no public call for. Only this module reaches inside it, and changes nothing.
+
+It uses `_result`, `_execute_command` and `_transport`, which is why the version is pinned.
+"""
 
 import struct
 from typing import Any
