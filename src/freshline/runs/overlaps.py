@@ -51,6 +51,7 @@ class Overlaps:
         self._log = log
         self._waits: dict[str, _Wait] = {}
         self._overtaken: set[str] = set()
+        self._seen: WaitGraph | None = None
         self.behind: set[str] = set()
         """Steps that were found to wait for another run to finish something that they need."""
         self.timed_out: dict[str, str] = {}
@@ -61,11 +62,16 @@ class Overlaps:
         tables = ("freshline_reads", "freshline_waits")
         return [(f"delete from {table} where run = ?", [self._run.id]) for table in tables]
 
+    def look_again(self) -> None:
+        """Until this is called, one look at the other runs serves all steps that read nothing."""
+        self._seen = None
+
     def may_start(self, step: str) -> bool:
         wait = self._waits.get(step) or self._announce(step)
         reasons = self._in_the_way(step, wait)
         # A run whose process has died still shows as running until someone looks.
         if reasons and self._store.mark_interrupted():
+            self.look_again()
             reasons = self._in_the_way(step, wait)
         limit = self._lineage.config.time_limit(step)
         if reasons and time.monotonic() > wait.since + limit:
@@ -88,6 +94,7 @@ class Overlaps:
         if reads:
             row = {"run": self._run.id, "step": step, "names": reads}
             self._database.write(upsert("freshline_reads", "run, step", row))
+            self.look_again()
         wait = self._waits[step] = _Wait(time.monotonic(), set(reads))
         return wait
 
@@ -111,7 +118,9 @@ class Overlaps:
         return reasons
 
     def _graph(self) -> WaitGraph:
-        return WaitGraph(self._database, self._run, self._lineage.config.jobs, self._now())
+        jobs = self._lineage.config.jobs
+        self._seen = self._seen or WaitGraph(self._database, self._run, jobs, self._now())
+        return self._seen
 
     def _unfinished(self, run: str) -> list[tuple[str, str]]:
         """Interrupted steps count, since such a run is waited for only if it is to be resumed."""

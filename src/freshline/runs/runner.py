@@ -279,6 +279,7 @@ class Run:
             is_open = False
             try:
                 while True:
+                    overlaps.look_again()
                     taken = [] if self._cancelled else queue.take(overlaps.may_start)
                     while overlaps.behind:
                         steps.postpone(overlaps.behind.pop())
