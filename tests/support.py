@@ -1,5 +1,6 @@
 """Helpers for tests of every part."""
 
+import ctypes
 import os
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+IS_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
 
 windows_only = pytest.mark.skipif(
     sys.platform != "win32", reason="`make test-windows` runs this under Wine"

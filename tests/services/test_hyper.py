@@ -13,7 +13,9 @@ import pytest
 from freshline.actions import hyper
 from tests.services import fake_tableau
 from tests.services.shop import MAIL, OAK
+from tests.support import IS_WINE
 
+pytestmark = pytest.mark.skipif(IS_WINE, reason="Hyper's server cannot grow a file under Wine")
 SALES = "Finance/Data/Sales"
 READER = """
 import json, sys
