@@ -267,12 +267,13 @@ class MySqlServer(MariaDbServer):
 
 def lent(server_type):
     """Under Wine, the server of this kind that tests/wine.py has started outside it."""
-    if not (port := os.environ.get(f"FRESHLINE_TEST_{server_type.__name__.upper()}")):
+    if not (place := os.environ.get(f"FRESHLINE_TEST_{server_type.__name__.upper()}")):
         return None
 
     class Lent(server_type):
         def __init__(self):
-            self.port = int(port)
+            port, folder = place.split(" ", 1)
+            self.port, self.folder = int(port), Path(folder)
 
         def remove(self):
             pass

@@ -40,8 +40,9 @@ class Wine:
         self.emulator = [folder / "box64/usr/bin/box64"] if IS_EMULATED else []
 
     def environment(self):
-        # Rust's libraries crash under Wine when they collect a backtrace.
-        unwanted = ("RUST_BACKTRACE", "PYTHON", "VIRTUAL_ENV", "FRESHLINE_TEST_REQUIRE_PROGRAMS")
+        # Rust's libraries crash under Wine when they collect a backtrace, and the tests'
+        # variables name programs for Linux.
+        unwanted = ("RUST_BACKTRACE", "PYTHON", "VIRTUAL_ENV", "FRESHLINE_TEST_")
         return {name: v for name, v in os.environ.items() if not name.startswith(unwanted)} | {
             "WINEPREFIX": str(self.drive.parent),
             "WINELOADER": str(self.programs / "wine64"),
@@ -120,7 +121,7 @@ class Wine:
         install = ["install", "-q", "--no-deps", "--no-compile", "--find-links", built]
         wheels = ["--only-binary=:all:", "--platform=win_amd64", f"--python-version={PYTHON}"]
         wheels.append("--ignore-requires-python")
-        output(*pip, *install, *wheels, "--target", target, *wanted, CHECKOUT)
+        output(*pip, *install, *wheels, "--target", target, *wanted, "pip", CHECKOUT)
         # Only its metadata is needed, since the checkout itself is run.
         shutil.rmtree(target / "freshline")
 
@@ -129,20 +130,21 @@ class Wine:
 def lent_servers():
     """This system's own database servers, which the tests under Wine reach on loopback."""
     with contextlib.ExitStack() as stack:
-        ports = {}
+        places = {}
         for kind in (PostgresServer, MariaDbServer):
             with contextlib.suppress(MissingProgram):
                 server = kind()
                 stack.callback(server.remove)
-                ports[f"FRESHLINE_TEST_{kind.__name__.upper()}"] = str(server.port)
-        yield ports
+                place = f"{server.port} Z:{server.folder}"
+                places[f"FRESHLINE_TEST_{kind.__name__.upper()}"] = place
+        yield places
 
 
 def main(folder, *arguments):
     wine = Wine(Path(folder).resolve())
     wine.build()
-    with lent_servers() if "pytest" in arguments else contextlib.nullcontext({}) as ports:
-        return wine.call(r"C:\venv\Scripts\python.exe", *arguments, variables=ports).returncode
+    with lent_servers() if "pytest" in arguments else contextlib.nullcontext({}) as places:
+        return wine.call(r"C:\venv\Scripts\python.exe", *arguments, variables=places).returncode
 
 
 if __name__ == "__main__":

@@ -57,12 +57,12 @@ def held(path, sharing):
 
 @pytest.fixture
 def held_briefly(monkeypatch):
-    """Holds a file, as a virus scanner does, until freshline first pauses."""
+    """Holds a file, as a reader does, until freshline first pauses."""
     with contextlib.ExitStack() as holding:
 
         def hold(path, then=lambda: None):
             holding.callback(then)
-            holding.enter_context(held(path, sharing=1))
+            holding.enter_context(held(path, sharing=3))
             monkeypatch.setattr(time, "sleep", lambda seconds: holding.close())
             monkeypatch.setattr("freshline.folders._REPLACING_SECONDS", 60)
 

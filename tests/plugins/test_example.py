@@ -26,7 +26,7 @@ def test_it_installs_runs_and_passes_the_contract_tests(tmp_path):
         done = subprocess.run(
             [sys.executable, "-m", *words],
             cwd=work,
-            env=os.environ | {"PYTHONPATH": path},
+            env=os.environ | {"PYTHONPATH": path, "PYTHONIOENCODING": "utf-8"},
             capture_output=True,
             encoding="utf-8",
         )

@@ -43,6 +43,7 @@ def test_each_table_is_a_step_and_newcomers_and_leavers_are_reported_once(site):
     assert not warnings(run) and project.query("select * from shop_branch").num_rows == 1
     assert [step.name for step in site.project().status().steps] == list(outcomes(run))
     assert site.project().verify("shop_sales").ok
+    site.close()
     shutil.rmtree(site.folder / ".freshline")
     assert outcomes(site.project().run("shop_*")) == dict.fromkeys(
         list(outcomes(run))[:2], "unchanged"
