@@ -43,6 +43,30 @@ def test_a_warehouse_that_publishes_all_its_tables(rig, when):
     assert rig.warehouse.column("select v from t order by id") == ["new", "v2", "v3"]
 
 
+@only(["sqlite"], ["postgres"])
+def test_a_publication_made_once_the_side_tables_exist(rig):
+    rig.numbered(30)
+    check = {"accepted_values": {"column": "v", "values": [f"v{n}" for n in range(99)]}}
+    rig.table(
+        mode="upsert",
+        key="id",
+        cursor="id",
+        checks=[check | {"level": "quarantine"}],
+        max_rejected="50%",
+    )
+    for number in range(1, 6):
+        if number == 3:
+            rig.warehouse.run("create publication everything for all tables")
+        rig.source.run("update t set v = 'v0' where v = 'bad'")
+        rig.source.run(f"update t set v = 'bad' where id = {number}")
+        assert not [warning for warning in succeed(rig).warnings if "PostgreSQL" in warning]
+    assert rig.warehouse.column("select id from t_rejected") == [5]
+    with Project(rig.write_config()) as project:
+        assert project.diff("t").removed == 1
+        project.undo("t")
+    assert rig.warehouse.column("select id from t where v = 'v0' order by id") == [1, 2, 3]
+
+
 @only(["postgres"], ["duckdb", "postgres"])
 def test_nine_hundred_numerics_without_a_size(rig):
     values = ", ".join(f"{n}.25::numeric as c{n}" for n in range(900))

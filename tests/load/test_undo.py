@@ -119,7 +119,10 @@ def test_private_values_are_erased_from_every_copy_and_undo_still_works(rig, set
     rig.source.run("update t set amount = 0, note = 'note' where id = 10")
     rig.run()
     rig.tables["t"][setting] = "note"
-    assert (rig.run("t").outcome, rig.run(accept=True).outcome) == ("held", "updated")
+    assert (rig.run("t").outcome, rig.run("t", accept=True).outcome) == ("held", "updated")
+    if setting == "mask":
+        # A SQL table that keeps rows is held for its own clear values.
+        assert (rig.run("kept").outcome, rig.run(accept=True).outcome) == ("held", "updated")
     for table in rig.warehouse.tables() ^ {"_freshline_tables", "_freshline_diffs"}:
         assert "'note" not in repr(everything(rig, table)), table
         assert ':"note' not in repr(everything(rig, table)), table

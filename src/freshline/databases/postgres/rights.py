@@ -29,18 +29,20 @@ _LACKING = """
 """
 # A published table refuses UPDATE and DELETE unless it has a way to tell subscribers which row.
 _UNIDENTIFIED = """
-    with recursive part(oid) as (
-        select to_regclass(%s)::oid
+    with recursive part(root, oid) as (
+        select oid, oid from pg_class
+        where oid in (select to_regclass(unnest(%s::text[]))) or starts_with(relname, %s)
         union
-        select inhrelid from part join pg_inherits on inhparent = part.oid)
-    select oid::regclass::text from part join pg_class c using (oid)
+        select root, inhrelid from part join pg_inherits on inhparent = part.oid)
+    select distinct oid::regclass::text from part own join pg_class c using (oid)
     where relkind = 'r' and relreplident = 'd' and pg_has_role(relowner, 'usage')
       and not exists (select from pg_index where indrelid = c.oid and indisprimary)
       and exists (
           select from pg_publication join pg_publication_tables using (pubname)
           join pg_namespace n on nspname = schemaname
           join pg_class p on p.relnamespace = n.oid and p.relname = tablename
-          where (pubupdate or pubdelete) and p.oid in (select oid from part))
+          where (pubupdate or pubdelete)
+            and p.oid in (select oid from part where root = own.root))
 """
 
 
@@ -55,7 +57,8 @@ def require(connection: Connection, name: TableName) -> None:
         raise RightLacking(label, *lacking)
 
 
-def allow_deletes(connection: Connection, name: TableName) -> None:
-    """Have a table that is published, and has no key, identify its rows by all their values."""
-    for (part,) in connection.run(_UNIDENTIFIED, PostgresDialect().table(name)):
+def allow_deletes(connection: Connection, *names: TableName, prefix: str | None = None) -> None:
+    """Have each that is published, and has no key, identify its rows by all their values."""
+    tables = list(map(PostgresDialect().table, names))
+    for (part,) in connection.run(_UNIDENTIFIED, tables, prefix).fetchall():
         connection.run(f"alter table {part} replica identity full")

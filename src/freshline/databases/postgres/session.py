@@ -87,7 +87,7 @@ class PostgresSession(ReadingSession, WarehouseSession):
         connection, known = self._connection, self._facts
         # Before the transaction, through which this would shut the table's readers out.
         if known.has_publications:
-            rights.allow_deletes(connection, name)
+            rights.allow_deletes(connection, name, name.rejected, prefix=BOOKKEEPING_PREFIX)
         connection.begin("isolation level read committed")
         connection.later("set local work_mem = '64MB'")
         if known.offers_lz4:
