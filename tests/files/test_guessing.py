@@ -4,9 +4,13 @@ import random
 
 import pytest
 
+from freshline.config.tables import Table
+from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.source.files import guessing
 from freshline.source.files.inferred import InferredFile
+from freshline.source.files.rows import open_files
+from freshline.source.files.version import Version
 
 AGAIN = "Starting again"
 USUAL = ["12", "1.50", "1,5", "2026-01-31", "01/02/2026", "25/01/2026", "true", "abc", "", "3:16"]
@@ -91,6 +95,23 @@ def test_a_file_that_is_asked_about_before_its_read_is_whole(dw, save):
     dw.table(file="data.csv", mode="append", cursor="v", ready={"newest_within": "2d"})
     assert dw.load().record.rows == 900
     assert AGAIN not in dw.log
+
+
+def test_blocks_that_were_not_kept_are_parsed_again(save):
+    path = save(long_file("12", "NA"))
+    table = Table(file=path, null_values=["NA"])
+    with open_files(table, {path: "data.csv"}, {}, Deadline(), guessable=Version(path)) as rows:
+        first, second = (list(rows.batches(rows.columns)) for _ in range(2))
+    assert first == second
+    assert [row for batch in second for row in batch["id"].to_pylist()] == list(range(900))
+    assert sum(batch["v"].null_count for batch in second) == 1
+
+
+def test_totals_below_blocks_that_were_not_kept(dw, save):
+    save(long_file("12", "12") + ";10800\n")
+    dw.table(file="data.csv")
+    with pytest.raises(FreshlineError, match="line 902 looks like a row of totals"):
+        dw.load()
 
 
 def test_several_files_share_their_types(dw, save):

@@ -72,12 +72,13 @@ def _confirmed(
             _guessed_wrongly.add(digest)
             raise StartAgain("Later rows are not typed like the first.")
 
-    try:
-        yield
-    except (Stopped, RetryableError):
-        raise
-    except Exception:
-        # With the right types, the load might have met no such fault.
+    with files.streaming(file):
+        try:
+            yield
+        except (Stopped, RetryableError):
+            raise
+        except Exception:
+            # With the right types, the load might have met no such fault.
+            confirm()
+            raise
         confirm()
-        raise
-    confirm()

@@ -1,9 +1,10 @@
 """CSV files and sheets, whose types have to be inferred from what is written in them."""
 
 import contextlib
+import functools
 import itertools
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from freshline.source.files.header import refuse_repeated_header
 from freshline.source.files.names import folded
 from freshline.source.files.parsers import NO_VALUES, NULL, Parser
 from freshline.source.files.profile import Profile
+from freshline.source.files.spool import Replay
 from freshline.source.files.totals import Rows, refuse_totals
 from freshline.source.files.types import type_for
 from freshline.wording import count, listing
@@ -43,6 +45,8 @@ class InferredFile:
     """The one that was chosen, for each column that is not text."""
     unread: Generator[None] = field(init=False)
     """Takes in one more block at each step."""
+    keep: Callable[[Cells], Callable[[], Cells]] = field(init=False)
+    reopen: Callable[[], Grid | None] = field(init=False)
     is_complete: bool = False
 
     def read_to_end(self) -> None:
@@ -85,21 +89,39 @@ class InferredFiles(FileSet[InferredFile]):
     """A file is read only as it is asked to be, and types go by the blocks read so far."""
 
     def open(self, path: Path, kind: Format, label: str) -> InferredFile | None:
-        if kind is Format.WORKBOOK:
-            from freshline.source.files.workbook import read_workbook
-
-            grid = read_workbook(path, self._table, label, self.names.expected)
-        else:
-            text = TextFile(path, label, kind is Format.GZIP, self._table.encoding)
-            grid = read_delimited(text, self._table, label, self.names.expected)
-        if not grid:
+        reopen = functools.partial(self._grid, path, kind, label, self.names.expected)
+        if not (grid := reopen()):
             return None
         names = self.names.of(grid.header)
         file = InferredFile(label, {name: self._new_profile(name) for name in names})
         file.names, file.separator = names, grid.separator
-        file.unread = self._read(file, grid)
+        file.unread, file.keep, file.reopen = self._read(file, grid), self._spool.add, reopen
         self._files.append(file)
         return file
+
+    @contextlib.contextmanager
+    def streaming(self, file: InferredFile) -> Iterator[None]:
+        """Keep no more of its blocks on disk, unless its columns have had to be searched."""
+        with contextlib.closing(self._cells_after(file, len(file.block_rows))) as again:
+            if not any(profile.was_searched_whole for profile in file.profiles.values()):
+                # The last rows, which may be totals, can lie in two blocks.
+                file.keep = Replay(self._spool, again, 2 * len(file.profiles)).add
+            yield
+
+    def _cells_after(self, file: InferredFile, blocks: int) -> Generator[Cells]:
+        if grid := file.reopen():
+            with contextlib.closing(grid.blocks):
+                filled = (block for block in grid.blocks if len(block.columns[0]))
+                for block in itertools.islice(filled, blocks, None):
+                    yield from (with_nulls(c, self._table.null_values) for c in block.columns)
+
+    def _grid(self, path: Path, kind: Format, label: str, expected: frozenset[str]) -> Grid | None:
+        if kind is Format.WORKBOOK:
+            from freshline.source.files.workbook import read_workbook
+
+            return read_workbook(path, self._table, label, expected)
+        text = TextFile(path, label, kind is Format.GZIP, self._table.encoding)
+        return read_delimited(text, self._table, label, expected)
 
     def _read(self, file: InferredFile, grid: Grid) -> Generator[None]:
         names = list(file.profiles)
@@ -143,9 +165,9 @@ class InferredFiles(FileSet[InferredFile]):
 
     def _new_profile(self, name: str) -> Profile:
         if not self.names.is_used(name):
-            return Profile(name, self._table, TEXT, None, self._spool)
+            return Profile(name, self._table, TEXT, None)
         known = self._known_types.get(name)
-        return Profile(name, self._table, known, self._declared.get(folded(name)), self._spool)
+        return Profile(name, self._table, known, self._declared.get(folded(name)))
 
     def _add_block(self, file: InferredFile, block: Block) -> None:
         names = list(file.profiles)
@@ -159,8 +181,9 @@ class InferredFiles(FileSet[InferredFile]):
                 )
         if rows := len(block.columns[0]):
             file.block_rows.append(rows)
-            for profile, cells in zip(file.profiles.values(), block.columns, strict=True):
-                profile.add(with_nulls(cells, self._table.null_values), block.place)
+            for profile, written in zip(file.profiles.values(), block.columns, strict=True):
+                cells = with_nulls(written, self._table.null_values)
+                profile.add(cells, file.keep(cells), block.place)
 
     def _decide(self, name: str, in_all: Evidence, earlier: Evidence) -> ColumnType:
         """The column's type. Unless that is text, each file's parser for it is chosen too."""

@@ -95,9 +95,9 @@ class Values:
 
     def read_as(self, name: str, declared: ColumnType, table: Table) -> ColumnType:
         """Have the values read as a sheet's cells of a declared type are. Gives that, or text."""
-        profile = Profile(name, table, None, declared, self._spool)
+        profile = Profile(name, table, None, declared)
         for load, place in self.blocks.values():
-            profile.add(load(), place)
+            profile.add(load(), load, place)
         if profile.outlier:
             raise FreshlineError(
                 f"{profile.outlier[0]} cannot be read as {declared}.",

@@ -14,7 +14,6 @@ from freshline.source.files.dates import DateParser, DurationParser, TimeParser
 from freshline.source.files.grid import Cells, Place, shown
 from freshline.source.files.numbers import NumberParser
 from freshline.source.files.parsers import NO_VALUES, NULL, BooleanParser, Parser, Stats
-from freshline.source.files.spool import Spool
 from freshline.source.files.types import cast_plain, fits
 
 # Database tools write these for NULL. In a column of text they are kept as text.
@@ -69,7 +68,6 @@ class Profile:
         table: Table,
         known: ColumnType | None,
         declared: ColumnType | None,
-        spool: Spool,
     ) -> None:
         self.name = name
         self.known, self.declared = known, declared
@@ -86,7 +84,7 @@ class Profile:
         self.has_values = self.has_text_cells = self.has_durations = False
         self.null_words = 0
         self.blocks: list[tuple[Callable[[], Cells], Place]] = []
-        self._spool = spool
+        self.was_searched_whole = False
         self._expected_noun = next((parser.noun for parser in self.stats if kind), None)
 
     @property
@@ -98,8 +96,9 @@ class Profile:
             left.sort(key=lambda parser: not isinstance(parser, DurationParser))
         return [parser for parser in left if parser.noun == left[0].noun]
 
-    def add(self, cells: Cells, place: Place) -> None:
-        self.blocks.append((self._spool.add(cells), place))
+    def add(self, cells: Cells, load: Callable[[], Cells], place: Place) -> None:
+        """`load` gives the cells again."""
+        self.blocks.append((load, place))
         if cells.text.null_count == len(cells):
             return
         self.has_values = True
@@ -120,7 +119,8 @@ class Profile:
             self._note_outlier(before, block, place)
 
     def texts(self) -> Iterator[pa.Array]:
-        return (_trimmed(load()) for load, _ in self.blocks)
+        yield from (_trimmed(load()) for load, _ in self.blocks)
+        self.was_searched_whole = True
 
     def find(self, test: Callable[..., pa.Array], argument: object) -> Example | None:
         """The first value for which `test(values, argument)` is true."""

@@ -1,11 +1,13 @@
 """Parsed cells kept on disk, so that a file is parsed once and memory stays flat."""
 
+import itertools
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 
+from freshline.errors import RetryableError
 from freshline.folders import needing_temporary_space
 from freshline.source.files.grid import Cells
 
@@ -41,3 +43,34 @@ class Spool:
             self._file.seek(start)
             self._file.readinto(data)
         return data
+
+
+class Replay:
+    """Stands in for a spool where cells are seldom wanted once the next few have come.
+
+    Only the newest are kept. If older ones are wanted, `again` parses the file once more.
+    """
+
+    def __init__(self, spool: Spool, again: Iterator[Cells], newest: int) -> None:
+        """`again` gives the same cells as `add` is given, in the same order."""
+        self._spool, self._again, self._most = spool, again, newest
+        self._numbers = itertools.count()
+        self._newest: dict[int, Cells] = {}
+        self._replayed: list[Callable[[], Cells]] = []
+        self._lock = threading.Lock()
+
+    def add(self, cells: Cells) -> Callable[[], Cells]:
+        number = next(self._numbers)
+        self._newest[number] = cells
+        self._newest.pop(number - self._most, None)
+        return lambda: self._load(number)
+
+    def _load(self, number: int) -> Cells:
+        if (cells := self._newest.get(number)) is not None:
+            return cells
+        with self._lock:
+            missing = itertools.islice(self._again, max(0, number + 1 - len(self._replayed)))
+            self._replayed += map(self._spool.add, missing)
+        if number >= len(self._replayed):
+            raise RetryableError("A file changed while it was being read.")
+        return self._replayed[number]()
