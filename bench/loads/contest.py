@@ -82,6 +82,8 @@ class Contest:
             timings.seconds.append(seconds)
             timings.peak_mb = max(timings.peak_mb, peak_mb)
         others = set(self._tools) - {"freshline", "baseline", "one-connection", "unmonitored"}
+        # The headline is against dlt and Sling, so the fastest of those must stay.
+        others.discard("pgcopydb")
         peers = {tool: t.median for tool, t in self.results[work].items() if tool in others}
         for tool, median in peers.items():
             if median > max(_QUICK_SECONDS, min(peers.values())):

@@ -32,11 +32,13 @@ TIES = (
 
 def lineitem_growth(table, rows):
     """0.1% new rows, each of another part than its model: mere copies would be held."""
-    ends = f"select max(l_orderkey) as last_order, max(l_partkey) as parts from {table}"
+    ends = f"select max(l_orderkey) as last_order, max(l_orderkey) % {rows // 7} as first_model,"
+    ends += f" max(l_partkey) as parts from {table}"
     return (
-        f"insert into {table} select l_orderkey + last_order,"
+        f"insert into {table} select l_orderkey - first_model + last_order + 1,"
         f" 1 + (l_partkey + last_order) % parts, {', '.join(LINEITEM_NAMES[2:])}"
-        f" from {table}, ({ends}) e where l_orderkey <= {rows // 1000}"
+        f" from {table}, ({ends}) e where l_orderkey between first_model and"
+        f" first_model + {rows // 1000}"
     )
 
 

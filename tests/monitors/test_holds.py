@@ -5,6 +5,8 @@ from decimal import Decimal
 
 import pytest
 
+from freshline.load.monitors import arrivals
+from freshline.load.monitors.sampling import Sampler
 from tests.load.rig import WAREHOUSES, only
 from tests.monitors.shop import Shop, changed, in_cents, is_quiet
 
@@ -98,6 +100,22 @@ def test_a_day_that_is_imported_again_with_new_ids(rig, table):
     step = shop.run()
     assert step.outcome == "held"
     assert f"{len(yesterday)} of the" in step.message and "apart from id" in step.message
+
+
+@only(["sqlite"], WAREHOUSES)
+def test_a_large_table_without_a_time_is_searched_only_near_the_new_rows(rig, monkeypatch):
+    monkeypatch.setattr(arrivals, "SMALL_TABLE", 100)
+    conditions, sharing = [], Sampler.sharing
+    monkeypatch.setattr(
+        Sampler, "sharing", lambda *given: conditions.append(sharing(*given)) or conditions[-1]
+    )
+    shop = Shop(rig, without=["sold_at", "due"])
+    yesterday = shop.next_day()
+    shop.insert(yesterday)
+    assert is_quiet(shop.run())
+    shop.insert([row | {"id": row["id"] + 10_000} for row in yesterday])
+    assert f"{len(yesterday)} of the {len(yesterday)} new rows repeat" in shop.run().message
+    assert conditions and "1 = 1" not in conditions
 
 
 @one

@@ -17,6 +17,8 @@ from freshline.wording import listing
 
 _ROWS_A_DAY = 1_000
 _REPEATED = 0.15
+# A number is worth more than a text that is as varied, since the text must be hashed.
+_NARROWING = {Kind.INTEGER: 4, Kind.UUID: 2, Kind.TEXT: 1}
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,11 @@ class Arrivals:
         """The share of new rows that repeat others but for `ids`, if it is high for the table."""
         sampler, profile, new = self._sampler, self._profile, self._new
         rest = [column for column in sampler.columns if column not in ids]
-        repeated, usual = sampler.repeats(rest, new.sql, around) if rest[1:] else (0, 0)
+        if not rest[1:]:
+            return 0, None
+        is_large = around and not self._time and rows_before > SMALL_TABLE
+        near = f"{around} and {self._like_the_new(rest)}" if is_large else around
+        repeated, usual = sampler.repeats(rest, new.sql, near)
         share = repeated / new.total
         fewest = max(FEWEST_ROWS, min(2 * FEWEST_ROWS, new.total / 2))
         if repeated < fewest or share < max(least, 1.2 * profile.repeats):
@@ -175,7 +181,7 @@ class Arrivals:
             rows = f"{sampler.target.current_rows()} and {period}"
             before = sum(map(profile.rows_on, earlier))
             usual = sampler.repeats(rest, rows)[0] / before if before else usual if around else 1
-        elif not around:
+        elif is_large or not around:
             usual = sampler.repeats(rest, new.sql, sampler.target.current_rows())[1]
         if share < 4 * usual or rows_before < SHORTEST_PAST:
             return share, None
@@ -184,6 +190,14 @@ class Arrivals:
         message += f"usually {usual:.0%} do." if usual >= 0.005 else "usually none do."
         note = "Many of its newest rows repeat others."
         return share, Observation("repeats", message, note, True, figure=round(4 * share))
+
+    def _like_the_new(self, columns: Sequence[Column]) -> str:
+        """Hashing all of a large table takes longer than loading it, so one column narrows it."""
+        fit = [c for c in self.sample.columns if c in columns and c.type.kind in _NARROWING]
+        if not fit:
+            return "1 = 1"
+        best = max(fit, key=lambda c: len(set(self.sample.values(c))) * _NARROWING[c.type.kind])
+        return self._sampler.sharing(best, self._new.sql)
 
     def _swells_a_day(self) -> bool:
         rows = self._profile.rows_on

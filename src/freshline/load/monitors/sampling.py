@@ -17,6 +17,7 @@ HEAD_ROWS = 1_000
 SMALL_TABLE = 50_000
 # Beyond this, two scans and a search for repeats would double the time of a rewrite.
 MOST_ROWS_SCANNED = 500_000
+_MOST_LISTED = 20_000
 _MOST_VALUES = 120_000
 _LONGEST_TEXT = 80
 _GOLDEN = 2_654_435_761
@@ -183,6 +184,16 @@ class Sampler:
         )
         repeated, others, repeated_others = (int(number or 0) for number in totals)
         return repeated, repeated_others / max(1, others)
+
+    def sharing(self, column: Column, new: str) -> str:
+        """A condition that keeps at least the rows that have a `new` row's value in `column`."""
+        position, is_null = self._dialect.position(column), self._dialect.is_null(column)
+        select = f"select {position} as _fl_v from {new} and not {is_null}"
+        select = self._dialect.limited(f"select distinct _fl_v from ({select}) v", _MOST_LISTED)
+        found = [int(value) for (value,) in self.target.fetch(select)] if position else []
+        if not position or len(found) in (0, _MOST_LISTED):
+            return "1 = 1"
+        return f"({self._dialect.among(position, found)} or {is_null})"
 
     def varies(self, column: Column) -> bool:
         name, rows = self._dialect.quote(column.name), self.target.current_rows()
