@@ -103,13 +103,13 @@ def test_ranges_follow_through_every_size(path):
 def test_ranges_that_cannot_follow_are_warned_of(path):
     with sales_book(path) as (book, sheet):
         add_chart(book, sheet, last_row=4)
-        book.define_name("Generous", "=Data!$C$3:$C$9")
+        book.define_name("Wide", "=Data!$A$3:$C$9")
         book.define_name("Whole", "=Data!$C:$C")
         sheet.write_column("E5", ["=SUM($C$3:C5)", "=VLOOKUP(1,A3:F5,2)"])
         sheet.print_area("A1:H6")
     warnings = refresh(path, Sales=sales(20)).warnings
     assert [warning.partition(", which")[0] for warning in warnings] == [
-        "The name Generous refers to C3:C9",
+        "The name Wide refers to A3:C9",
         "A chart on 'Data' refers to B3:B4",
         "A formula on 'Data' refers to A3:F5",
     ]

@@ -61,7 +61,8 @@ def _has_own_colours(area: Area, survey: Survey, styles: Element) -> bool:
         return True
     fills = [style.get("fillId", "0") for style in styles.iterfind(f"{tag('cellXfs')}/*")]
     filled = {str(index) for index, fill in enumerate(fills) if fill != "0"}
-    own = (cell for cell in survey.cells.values() if cell.is_within([area]))
+    ends = (area.top, area.bottom)
+    own = (cell for cell in survey.cells.values() if cell.row in ends and cell.is_within([area]))
     return any(attributes(cell.attributes).get("s") in filled for cell in own)
 
 

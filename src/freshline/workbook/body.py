@@ -1,81 +1,30 @@
 """The new cells of one table: values, calculated columns and the totals row."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from freshline.errors import FreshlineError
-from freshline.wording import listing
 from freshline.workbook import styles
-from freshline.workbook.book import Book, Table
+from freshline.workbook.book import Book
+from freshline.workbook.columns import CALCULATED, Calculation, match_columns
 from freshline.workbook.follow import Follower, Resize, Use
-from freshline.workbook.package import is_set, tag
-from freshline.workbook.references import letters, qualify, row_template, shift
+from freshline.workbook.package import child, remove
+from freshline.workbook.references import letters, qualify, row_template
 from freshline.workbook.sheet import FORMULA, Cell, attributes, spell, xml_of
 from freshline.workbook.spool import Spool
 from freshline.workbook.survey import Survey
 from freshline.workbook.values import DIGITS, Array, ColumnWriter, Piece, as_text, is_number, join
 
-_CALCULATED = tag("calculatedColumnFormula")
-_SPELLINGS: tuple[Callable[[str], str], ...] = (
-    str,
-    lambda name: name.strip().casefold(),
-    lambda name: re.sub(r"[\s_]+", "", name).casefold(),
-)
+# The usual total of one column, such as SUBTOTAL(109,Sales[Amount]): its function and the column.
 _SUBTOTAL = re.compile(r"SUBTOTAL\((?:10)?([1459]),[\w.\\]*\[\[?(.*?)\]?\]\)")
 
 
 def row_numbers(first: int, count: int) -> Array:
     return as_text(pa.arange(first, first + count))
-
-
-def match_columns(table: Table, survey: Survey, names: Sequence[str]) -> list[int | str]:
-    """For each of the table's columns: its formula, or the position of its values in `names`."""
-    origins: list[int | str] = []
-    missing = []
-    for number, header, column in zip(
-        table.area.columns, table.headers, table.columns, strict=True
-    ):
-        if formula := column.findtext(_CALCULATED):
-            origins.append(formula)
-        elif (position := _position(header, names, table)) is not None:
-            origins.append(position)
-        elif formula := _filled_formula(table, survey, number):
-            origins.append(formula)
-        else:
-            missing.append(f"'{header}'")
-    if missing:
-        raise FreshlineError(
-            f"The rows for {table.name} have no column {listing(missing)}. "
-            f"Their columns are: {', '.join(names)}.",
-            remedy="Rename the header in Excel, or feed the table from a query that names its "
-            "columns as the headers do.",
-        )
-    return origins
-
-
-def _filled_formula(table: Table, survey: Survey, column: int) -> str | None:
-    """The first cell's formula if it was filled down. Other programs do not declare these."""
-    ends = [survey.cells.get((row, column)) for row in (table.body.top, table.body.bottom)]
-    first, last = (survey.formula(cell) if cell else None for cell in ends)
-    return first if first and shift(first, len(table.body.rows) - 1, 0) == last else None
-
-
-def _position(header: str, names: Sequence[str], table: Table) -> int | None:
-    for spelled in _SPELLINGS:
-        found = [index for index, name in enumerate(names) if spelled(name) == spelled(header)]
-        if len(found) > 1:
-            raise FreshlineError(
-                f"{len(found)} columns of the rows for {table.name} fit its header '{header}'.",
-                remedy="Feed the table from a query that has only one of them.",
-            )
-        if found and (names[found[0]] == header or names[found[0]] not in table.headers):
-            return found[0]
-    return None
 
 
 class Body:
@@ -97,17 +46,24 @@ class Body:
         self._follower = follower
         self._origins = match_columns(table, survey, spool.schema.names)
         self._starts: list[str] = []
+        """For each column, what follows the row's number in a cell's start tag."""
         self._writers: dict[int, ColumnWriter] = {}
         self._formulas: dict[int, list[str | int]] = {}
+        self._opening: dict[int, dict[int, str]] = {}
+        """For each calculated column, the cells that do without its formula, by their row."""
         for index, (column, origin) in enumerate(
             zip(table.area.columns, self._origins, strict=True)
         ):
             style = self._style(column)
-            if isinstance(origin, str):
-                self._formulas[index] = row_template(
-                    self._calculated(index, origin), table.body.top
-                )
+            if isinstance(origin, Calculation):
+                self._formulas[index] = row_template(self._declare(index, origin), table.body.top)
+                self._opening[index] = {
+                    cell.row: bytes(self._followed(cell, cell.row)).decode()
+                    for cell in origin.opening
+                }
             else:
+                for outdated in table.columns[index].findall(CALCULATED):
+                    remove(outdated)
                 kind = spool.schema.types[origin]
                 place = f"{table.name}[{table.headers[index]}]"
                 self._writers[index] = ColumnWriter(place, kind, zone, book.is_1904)
@@ -127,7 +83,7 @@ class Body:
 
     @property
     def most_bytes(self) -> int:
-        formulas = sum(2 * len(origin) for origin in self._origins if isinstance(origin, str))
+        formulas = sum(2 * len(o.formula) for o in self._origins if isinstance(o, Calculation))
         return 2 * self._spool.bytes + self.resize.rows * (100 * len(self._origins) + formulas)
 
     def remarks(self) -> list[str]:
@@ -153,15 +109,12 @@ class Body:
         owner, formula = f"A formula of {self.table.name}", qualify(formula, self.table.name)
         return self._follower.follow(formula, self.table.sheet.key, owner, use)
 
-    def _calculated(self, index: int, formula: str) -> str:
-        """Follow the formula, and keep it in the table, where it outlives an emptying."""
-        column = self.table.columns[index]
-        if column.find(_CALCULATED) is None:
-            column.insert(0, column.makeelement(_CALCULATED))
-            first = self._survey.cells[self.table.body.top, self.table.area.left + index]
-            if b't="array"' in first.content:
-                column[0].set("array", "1")
-        column.find(_CALCULATED).text = followed = self._follow(formula, Use.FILLED)
+    def _declare(self, index: int, calculation: Calculation) -> str:
+        """Follow a column's formula, and keep it in the table, where it outlives an emptying."""
+        declared = child(self.table.columns[index], "calculatedColumnFormula", after=())
+        declared.text = followed = self._follow(calculation.formula, Use.FILLED)
+        if calculation.is_array:
+            declared.set("array", "1")
         return followed
 
     def _all_blocks(self) -> Iterator[Array]:
@@ -170,32 +123,50 @@ class Body:
             yield self._cells(batch, row)
             row += len(batch)
         if not self.resize.rows:
-            starts = zip(self.table.area.columns, self._starts, strict=True)
-            yield pa.array(["".join(f'<c r="{letters(c)}{row}{start}/>' for c, start in starts)])
+            yield pa.array([self._blank_row(row)])
         yield pa.array([self._totals])
 
+    def _blank_row(self, row: int) -> str:
+        """The one row of an empty table. It keeps any opening cell for the next refresh."""
+        cells = []
+        for index, column in enumerate(self.table.area.columns):
+            blank = f'<c r="{letters(column)}{row}{self._starts[index]}/>'
+            cells.append(self._opening.get(index, {}).get(row, blank))
+        return "".join(cells)
+
     def _cells(self, batch: Any, first_row: int) -> Array:
+        rows = range(first_row, first_row + len(batch))
         numbers = row_numbers(first_row, len(batch))
         pieces: list[Piece] = []
-        for index, column in enumerate(self.table.area.columns):
-            start = (f'<c r="{letters(column)}', numbers, self._starts[index])
-            if index in self._formulas:
-                opening: Sequence[Piece] = ["><f>"]
-                if is_set(self.table.columns[index].find(_CALCULATED), "array"):
-                    opening = [f'><f t="array" ref="{letters(column)}', numbers, '">']
-                formula = (
-                    xml_of(piece).decode()
-                    if isinstance(piece, str)
-                    else row_numbers(first_row + piece, len(batch))
-                    for piece in self._formulas[index]
-                )
-                pieces += [*start, *opening, *formula, "</f></c>"]
+        for index, origin in enumerate(self._origins):
+            start = (f'<c r="{letters(self.table.area.left + index)}', numbers, self._starts[index])
+            if isinstance(origin, Calculation):
+                pieces.append(self._formula_cells(index, origin, rows, start))
                 continue
-            cells = self._writers[index].cells(batch.column(self._origins[index]), start)
+            cells = self._writers[index].cells(batch.column(origin), start)
             if cells.null_count:
                 cells = pc.coalesce(cells, join(*start, "/>"))
             pieces.append(cells)
         return join(*pieces)
+
+    def _formula_cells(
+        self, index: int, calculation: Calculation, rows: range, start: Sequence[Piece]
+    ) -> Array:
+        tag: Sequence[Piece] = ["><f>"]
+        if calculation.is_array:
+            column = letters(self.table.area.left + index)
+            tag = [f'><f t="array" ref="{column}', row_numbers(rows.start, len(rows)), '">']
+        formula = (
+            xml_of(piece).decode()
+            if isinstance(piece, str)
+            else row_numbers(rows.start + piece, len(rows))
+            for piece in self._formulas[index]
+        )
+        cells = join(*start, *tag, *formula, "</f></c>")
+        opening = self._opening[index]
+        if not any(row in rows for row in opening):
+            return cells
+        return pa.array(map(opening.get, rows, cells.to_pylist()), pa.string())
 
     def _totals_row(self) -> str:
         old_row, row = self.table.area.bottom, self.resize.area.bottom
@@ -206,24 +177,30 @@ class Body:
         return b"".join(cells).decode()
 
     def _total(self, index: int, cell: Cell, row: int) -> Cell:
+        moved = self._followed(cell, row)
+        result = self._subtotal(index, self._survey.formula(cell) or "")
+        if result is None:
+            return moved
+        return moved._replace(content=moved.content + b"<v>%r</v>" % result)
+
+    def _followed(self, cell: Cell, row: int) -> Cell:
+        """An old cell for `row`. Its formula, if it has one, is followed and has no result."""
         formula, found = self._survey.formula(cell), FORMULA.search(cell.content)
+        use = Use.FORMULA if cell.row > self.table.body.bottom else Use.FILLED
         cell = cell._replace(row=row)
         if not formula or not found:
             return cell
         is_array = attributes(found[1]).get("t") == "array"
         settings = spell({"t": "array", "ref": cell.address} if is_array else {})
-        content = b"<f%s>%s</f>" % (settings, xml_of(self._follow(formula, Use.FORMULA)))
-        if (result := self._subtotal(index, formula)) is not None:
-            content += b"<v>%r</v>" % result
-        return cell.without_value(content)
+        return cell.without_value(b"<f%s>%s</f>" % (settings, xml_of(self._follow(formula, use))))
 
     def _subtotal(self, index: int, formula: str) -> float | None:
         """The result of a column's usual total, for readers that do not calculate."""
         origin, usual = self._origins[index], _SUBTOTAL.fullmatch(formula)
         own = formula.startswith(("[", f"{self.table.name}["), formula.find(",") + 1)
-        if not usual or not own or usual[2] != self.table.headers[index] or isinstance(origin, str):
+        if not usual or not own or usual[2] != self.table.headers[index]:
             return None
-        if not is_number(self._spool.schema.types[origin]):
+        if isinstance(origin, Calculation) or not is_number(self._spool.schema.types[origin]):
             return None
         total, count, ends = 0.0, 0, []
         for batch in self._spool.batches():
@@ -234,5 +211,6 @@ class Body:
                 ends += pc.min_max(values).as_py().values()
         if not count or not all(abs(end) < 10**DIGITS for end in ends):
             return None
-        result: float = {"1": total / count, "4": max(ends), "5": min(ends), "9": total}[usual[1]]
+        by_function_number = {"1": total / count, "4": max(ends), "5": min(ends), "9": total}
+        result = by_function_number[usual[1]]
         return float(f"{result:.{DIGITS}g}")

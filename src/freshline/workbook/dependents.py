@@ -51,9 +51,21 @@ class Dependents:
             self._query(resize)
         model_refreshes = with_model and self._model()
         self._pivots(model_refreshes)
-        child(book.root, "calcPr", (*BEFORE_NAMES, "definedNames")).set("fullCalcOnLoad", "1")
-        book.package.delete(book.part, "calcChain")
+        self._calculate_on_opening()
         return model_refreshes
+
+    def _calculate_on_opening(self) -> None:
+        book = self._book
+        book.package.delete(book.part, "calcChain")
+        calculation = child(book.root, "calcPr", (*BEFORE_NAMES, "definedNames"))
+        calculation.set("fullCalcOnLoad", "1")
+        # Excel ignores that in manual mode.
+        if calculation.get("calcMode") == "manual":
+            del calculation.attrib["calcMode"]
+            self._reporter.warn(
+                "The workbook now calculates automatically. With manual calculation, "
+                "its formulas would not show the new rows."
+            )
 
     def _follow(self, element: Element, sheet: str, owner: str, use: Use, row: int = 0) -> None:
         if element.text:
@@ -77,7 +89,7 @@ class Dependents:
                 self._follow(formula, sheet, owner, Use.FORMULA)
             if table not in refilled:
                 for formula in table.root.iter(tag("calculatedColumnFormula")):
-                    self._follow(formula, sheet, owner, Use.FORMULA, table.body.top)
+                    self._follow(formula, sheet, owner, Use.FILLED)
 
     def _chart(self, chart: Element, sheet: Sheet) -> None:
         for formula in list(chart.iter("{*}f")):

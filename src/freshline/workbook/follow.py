@@ -34,14 +34,16 @@ class Resize:
 
 
 class Use(Enum):
+    """What a reference is for, which decides how it follows a table."""
+
     FORMULA = auto()
     """A lone cell means that cell."""
     FILLED = auto()
-    """A calculated column's formula, whose relative rows differ in each of its cells."""
+    """A formula that is filled down, so that its relative rows differ in each of its cells."""
     SERIES = auto()
-    """A lone cell may be the whole body of a table of one row."""
+    """The data of a chart, pivot or name. A lone cell may be the body of a table of one row."""
     FORMAT = auto()
-    """As SERIES, and a range that misses rows is not worth a warning."""
+    """As SERIES, but it may begin in any row, and missing rows is not worth a warning."""
     PAGE = auto()
     """A print area, which may be wider than the table."""
 
@@ -52,7 +54,7 @@ class Follower:
         self.warnings: dict[tuple[str, str], str] = {}
 
     def follow(self, formula: str, sheet: str, owner: str, use: Use, row: int = 0) -> str:
-        """`formula` of `sheet`, with ranges that ended with a table's body ending with it again.
+        """`formula` of `sheet`, with the ranges that reached a table's last row reaching it again.
 
         `owner` names the formula in warnings; `row` is that of its cell, if it has one.
         """
@@ -79,37 +81,45 @@ class Follower:
 
 
 def _moved(reference: Reference, resize: Resize, use: Use, row: int) -> tuple[Corner, ...] | None:
+    """The reference's new corners, or None if it stays."""
     area, table = reference.area, resize.table
     first, last = reference.corners[0], reference.corners[-1]
-    inside = table.area.left <= area.left and area.right <= table.area.right
-    outgrown = area.top <= table.area.top and table.area.bottom <= area.bottom < resize.area.bottom
-    if use is Use.PAGE and outgrown and area.overlaps(table.area):
+    is_outgrown = table.area.bottom <= area.bottom < resize.area.bottom
+    if use is Use.PAGE and is_outgrown and area.top <= table.area.top and area.overlaps(table.area):
         return first, last._replace(row=resize.area.bottom)
-    if not inside or not first.row or first.row > last.row:
+    is_inside = table.area.left <= area.left and area.right <= table.area.right
+    if not is_inside or not first.row or first.row > last.row:
         return None
     if table.has_totals and area.top == area.bottom == table.area.bottom:
         return tuple(corner._replace(row=resize.area.bottom) for corner in reference.corners)
-    if area.top > table.body.top:
+    # Editing splits a format's range into pieces, of which the last must reach the new rows.
+    lowest_top = min(table.body.bottom, resize.body.bottom) if use is Use.FORMAT else table.body.top
+    if area.top > lowest_top:
         return None
     if table.has_totals and area.bottom == table.area.bottom:
         return first, last._replace(row=resize.area.bottom)
     # A range that ends on the formula's own row is a running total, or a sum across the row.
     means_this_row = row == last.row and not last.fixed_row and first != last
     means_one_cell = use in (Use.FORMULA, Use.FILLED) and len(reference.corners) == 1
-    if area.bottom == table.body.bottom and not means_this_row and not means_one_cell:
-        # Without a $, a range that comes to end on the formula's row would never follow again.
-        fixed_row = last.fixed_row or row == resize.body.bottom
-        return first, last._replace(row=resize.body.bottom, fixed_row=fixed_row)
-    return None
+    if means_this_row or means_one_cell:
+        return None
+    if area.bottom == table.body.bottom:
+        bottom = resize.body.bottom
+    elif is_outgrown:
+        bottom = resize.area.bottom
+    else:
+        return None
+    # Without a $, a range that comes to end on the formula's row would never follow again.
+    return first, last._replace(row=bottom, fixed_row=last.fixed_row or row == bottom)
 
 
 def _left_behind(reference: Reference, resize: Resize, use: Use) -> bool:
+    """Whether a reference that stays may now miss rows that it was meant to have."""
     area, old = reference.area, resize.table.body
     if use in (Use.FORMAT, Use.PAGE) or area.top == area.bottom or not area.overlaps(old):
         return False
-    covered_all = area.top <= old.top and area.bottom >= old.bottom
-    if covered_all:
-        running_total = area.bottom == old.bottom and reference.corners[0].fixed_row
-        inside = old.left <= area.left and area.right <= old.right
-        return area.bottom < resize.body.bottom and not (running_total and inside)
-    return use is Use.SERIES
+    if area.top > old.top or area.bottom < old.bottom:
+        return use is Use.SERIES or area.bottom == old.bottom
+    is_running_total = area.bottom == old.bottom and reference.corners[0].fixed_row
+    is_inside = old.left <= area.left and area.right <= old.right
+    return area.bottom < resize.body.bottom and not (is_running_total and is_inside)

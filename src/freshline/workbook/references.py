@@ -162,7 +162,9 @@ def row_template(formula: str, row: int) -> list[str | int]:
     def marked(corner: Corner) -> str:
         if corner.fixed_row or not corner.row:
             return str(corner)
-        return f"{corner._replace(row=0)}\0{corner.row - row}\0"
+        # Excel spells a row above the first as one at the bottom of the sheet.
+        offset = (corner.row - row + MAX_ROWS // 2) % MAX_ROWS - MAX_ROWS // 2
+        return f"{corner._replace(row=0)}\0{offset}\0"
 
     pieces = rewrite(formula, lambda found: tuple(map(marked, found.corners))).split("\0")
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]

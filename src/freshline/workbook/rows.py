@@ -126,7 +126,8 @@ class RowMerger:
             settings = {k: v for k, v in settings.items() if k not in ("t", "si", "ref")}
         sheet = self._survey.sheet
         owner = f"A formula on '{sheet.name}'"
-        formula = self._follower.follow(formula, sheet.key, owner, Use.FORMULA, cell.row)
+        use = Use.FILLED if self._survey.is_filled_down(cell) else Use.FORMULA
+        formula = self._follower.follow(formula, sheet.key, owner, use, cell.row)
         return cell.without_value(b"<f%s>%s</f>" % (spell(settings), xml_of(formula)))
 
 

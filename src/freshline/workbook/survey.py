@@ -1,5 +1,6 @@
 """One reading of a sheet, for all that must be known of it before any of it is written."""
 
+import bisect
 import functools
 import re
 from collections import defaultdict
@@ -9,7 +10,15 @@ from typing import NamedTuple
 from freshline.workbook.book import Book, Sheet, area_of
 from freshline.workbook.follow import Resize
 from freshline.workbook.package import serialize, tag
-from freshline.workbook.references import MAX_COLUMNS, MAX_ROWS, Area, column_number, shift, tokens
+from freshline.workbook.references import (
+    MAX_COLUMNS,
+    MAX_ROWS,
+    Area,
+    column_number,
+    row_template,
+    shift,
+    tokens,
+)
 from freshline.workbook.sheet import (
     FORMULA,
     Cell,
@@ -23,6 +32,9 @@ from freshline.workbook.sheet import (
 )
 
 _FORMULA_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"[^<>/]*+>\s*+<f\b([^<>/]*+)>([^<]++)</f>')
+# Enough for a formula that looks back a year of days.
+_TOP_ROWS = 370
+_SHORTEST_FILL = 3
 
 
 class Columns(NamedTuple):
@@ -63,18 +75,45 @@ def _is_on_own_sheet(formula: str) -> bool:
     return len(addresses) == formula.count("INDIRECT(") and not names_a_sheet
 
 
+class _Fills:
+    """The stretches of one column in which a formula was filled down."""
+
+    def __init__(self) -> None:
+        self._stretches: list[range] = []
+        self._rows = range(0)
+        self._formula = ""
+        self._template: list[str | int] = []
+
+    def note(self, formula: str, rows: range) -> None:
+        """Call it from the top down. `formula` is that of the first of `rows`."""
+        if formula == self._formula and len(rows) == 1:
+            return  # It has no relative rows, or was not filled down.
+        template = row_template(formula, rows.start)
+        if template == self._template and rows.start == self._rows.stop:
+            rows = range(self._rows.start, rows.stop)
+        self._rows, self._formula, self._template = rows, formula, template
+        if len(rows) >= _SHORTEST_FILL:
+            if self._stretches and self._stretches[-1].start == rows.start:
+                self._stretches.pop()
+            self._stretches.append(rows)
+
+    def __contains__(self, row: int) -> bool:
+        place = bisect.bisect(self._stretches, row, key=lambda rows: rows.start)
+        return place > 0 and row in self._stretches[place - 1]
+
+
 class Survey:
     """A sheet's frame, what its formulas read, and what lies in and below its tables."""
 
     def __init__(self, book: Book, sheet: Sheet, resizes: Sequence[Resize] = ()) -> None:
         self.sheet = sheet
         own = [resize for resize in resizes if resize.table.sheet is sheet]
-        tables = [resize.table for resize in own]
-        rows = [
-            row for t in tables for row in (t.area.top, t.body.top, t.body.bottom, t.area.bottom)
-        ]
+        self.rows_read: set[int] = set()
+        """The top rows and the last two of each table being refilled."""
+        for table in (resize.table for resize in own):
+            self.rows_read.update(table.area.rows[:_TOP_ROWS], table.area.rows[-2:])
         self.cells: dict[tuple[int, int], Cell] = {}
-        """The two rows at the top and the two at the bottom of each table being refilled."""
+        """Those of the rows that were read, by row and column."""
         self.occupied: dict[Area, Cell] = {}
         """For each area that a table would grow into, the first cell in the way."""
         self.inputs: dict[int, set[Input]] = defaultdict(set)
@@ -82,12 +121,13 @@ class Survey:
         self.arrays: list[Area] = []
         """The cells that array formulas of more than one cell fill."""
         self._shared: dict[str, tuple[int, int, str]] = {}
+        self._fills: dict[int, _Fills] = defaultdict(_Fills)
         self._last_row = max((resize.area.bottom for resize in own), default=MAX_ROWS)
         stream = SheetStream(book.package, sheet.part)
         for chunk in stream.chunks():
             if b"<f" in chunk:
                 self._note_formulas(chunk)
-            self._note_cells(chunk, rows, [resize.claimed for resize in own])
+            self._note_cells(chunk, [resize.claimed for resize in own])
             self._note_last_row(chunk, [resize.rewritten for resize in own])
         self.frame = stream.frame()
         self.is_plain = not stream.was_respelled
@@ -112,33 +152,43 @@ class Survey:
         row, column, formula = first
         return shift(formula, cell.row - row, cell.column - column)
 
+    def is_filled_down(self, cell: Cell) -> bool:
+        """Whether a cell's formula is one of a stretch that differ only by their rows."""
+        return cell.row in self._fills[cell.column]
+
     def _note_formulas(self, chunk: bytes) -> None:
-        found = _FORMULA_CELL.findall(chunk)
-        distinct = {(name, given, text): row for name, row, given, text in found}
-        for (name, given, text), row in distinct.items():
-            column, formula = column_number(name.decode()), text_of(text)
-            settings = attributes(given)
-            if "ref" not in settings:
+        for name, number, given, text in _FORMULA_CELL.findall(chunk):
+            row, column, formula = int(number), column_number(name.decode()), text_of(text)
+            if "ref" in (settings := attributes(given) if given else {}):
+                self._note_group(row, column, formula, settings)
+            else:
                 self.inputs[column] |= inputs_of(formula, self.sheet.key)
-                continue
-            area = Area.parse(settings["ref"])
-            if settings.get("t") == "shared":
-                self._shared[settings.get("si", "")] = int(row), column, formula
-            elif area[:2] != area[2:]:
-                self.arrays.append(area)
-            # The cells of one formula go stale together.
-            group = Columns(self.sheet.key, area.left, area.right)
-            read = inputs_of(formula, self.sheet.key, area.right - area.left) | {group}
+                self._fills[column].note(formula, range(row, row + 1))
+
+    def _note_group(self, row: int, column: int, formula: str, settings: dict[str, str]) -> None:
+        """A shared or array formula, which is written once for a range of cells."""
+        area = Area.parse(settings["ref"])
+        if settings.get("t") == "shared":
+            self._shared[settings.get("si", "")] = row, column, formula
             for member in area.columns:
-                self.inputs[member] |= read
+                self._fills[member].note(shift(formula, area.top - row, member - column), area.rows)
+        elif area[:2] != area[2:]:
+            self.arrays.append(area)
+        else:
+            self._fills[column].note(formula, area.rows)
+        # The cells of one formula go stale together.
+        group = Columns(self.sheet.key, area.left, area.right)
+        read = inputs_of(formula, self.sheet.key, area.right - area.left) | {group}
+        for member in area.columns:
+            self.inputs[member] |= read
 
     def _note_last_row(self, chunk: bytes, replaced: Sequence[Area]) -> None:
         if row_span(chunk)[-1] > self._last_row and not is_covered(chunk, replaced):
             staying = (cell.row for cell in cells_in(chunk) if not cell.is_within(replaced))
             self._last_row = max(self._last_row, max(staying, default=0))
 
-    def _note_cells(self, chunk: bytes, rows: Sequence[int], vacant: Sequence[Area]) -> None:
-        span = row_span(chunk)
+    def _note_cells(self, chunk: bytes, vacant: Sequence[Area]) -> None:
+        span, rows = row_span(chunk), self.rows_read
         areas = [area for area in vacant if area.top < span.stop and area.bottom >= span.start]
         if not areas and not any(number in span for number in rows):
             return

@@ -9,8 +9,8 @@ from freshline.config.excel import WAREHOUSE, ExcelAction
 from freshline.errors import FreshlineError, suggest
 from freshline.wording import count, listing
 from freshline.workbook import desktop, patch, render
-from freshline.workbook.body import match_columns
 from freshline.workbook.book import Book
+from freshline.workbook.columns import match_columns
 from freshline.workbook.follow import Resize
 from freshline.workbook.model import connections, model_tables
 from freshline.workbook.survey import Survey
