@@ -1,5 +1,7 @@
 """No recipient group gets more rows than its settings say."""
 
+import re
+
 import pytest
 
 from freshline import ConfigError
@@ -56,3 +58,31 @@ def test_groups_may_filter_on_different_fields(shop):
 def test_groups_need_no_filters_where_none_has_any(shop):
     configure(shop, a={}, b={})
     assert branches_seen(shop) == {"a": ["East", OAK], "b": ["East", OAK]}
+
+
+@pytest.mark.parametrize(
+    ("cut", "east", "oak", "board"),
+    [
+        ("limit 2", [1200, 900], [34, 20], [1200, 900]),
+        ("limit 1 offset 2;", [800], [], [800]),
+        ("fetch first 1 rows only -- the best", [1200], [34], [1200]),
+    ],
+)
+def test_a_limit_counts_each_groups_own_rows(shop, cut, east, oak, board):
+    for branch, amount in (("East", 900), ("East", 800), (OAK, 20)):
+        shop.sell(branch, amount)
+    sql = "select Branch, 'sum' || floor(amount)::int as text from sales order by amount desc"
+    groups = {"east": EAST, "oak": {"filters": {"Branch": OAK}}}
+    mail = {
+        "subject": "{group} {best}",
+        "values": {"best": "select Branch, id from sales order by amount desc limit 1"},
+        "tables": [{"sql": f"{sql} {cut}"}],
+        "groups": {name: {"to": f"{name}@example.org"} | each for name, each in groups.items()},
+    }
+    whole = {"to": "board@example.org", "subject": "board", "tables": mail["tables"]}
+    shop.configure({"send": {"email": mail}, "whole": {"email": whole}})
+    shop.run_well()
+    assert {
+        mail["Subject"]: list(map(int, re.findall(r"sum(\d+)", body_of(mail))))
+        for mail in shop.mails()
+    } == {"east 1": east, "oak 2": oak, "board": board}

@@ -26,6 +26,7 @@ _MOVING_WORDS = re.compile(
 )
 _MOVING_TEXT = re.compile(r"\s*(now|today|yesterday|tomorrow)(\s+\d[\d:]*.*)?\s*", re.I)
 _ALWAYS_RECURSIVE = ("tsql",)
+_ANY_NUMBER = 2**31 - 1
 
 _PART = r"""(?:"[^"\n]+"|`[^`\n]+`|\[[^\W\d][\w -]*\]|\w+)"""
 _QUOTES = r'["`\[\]]'
@@ -97,6 +98,33 @@ def table_places(sql: str, dialect: str) -> list[tuple[int, int, str]] | None:
         places.append((first["start"], last["end"] + 1, alias))
     # Where the parser takes a table for a column, as in `(table sales)`, the word shows it.
     return None if re.search(r"\btable\s", sql, re.I) else sorted(set(places))
+
+
+@functools.lru_cache(maxsize=256)
+def without_limit(sql: str, dialect: str) -> tuple[str, range] | None:
+    """The query with all its rows, and which of them it gave. None if it has no plain limit.
+
+    A limit inside a subquery is left, since it decides what the rows are.
+    """
+    from sqlglot import exp
+
+    nodes = _nodes(sql, dialect)
+    limit, offset = (nodes[0].args.get(part) if nodes else None for part in ("limit", "offset"))
+    if not limit or limit.expressions:
+        return None
+    if (options := limit.args.get("limit_options")) and (
+        options.args.get("percent") or options.args.get("with_ties")
+    ):
+        return None
+    most = limit.args.get("count") or limit.expression
+    edits = [(most, _ANY_NUMBER), *([(offset.expression, 0)] if offset else [])]
+    if not all(isinstance(node, exp.Literal) and node.is_int for node, _ in edits):
+        return None
+    # Only the numbers are replaced, so the rest stays exactly as the user wrote it.
+    for node, number in sorted(edits, key=lambda edit: -edit[0].meta["start"]):
+        sql = f"{sql[: node.meta['start']]}{number}{sql[node.meta['end'] + 1 :]}"
+    first = int(offset.expression.name) if offset else 0
+    return sql, range(first, first + int(most.name))
 
 
 def _nodes(sql: str, dialect: str) -> list[exp.Expr]:

@@ -1,6 +1,7 @@
 """The warehouse's rows as one recipient group may see them."""
 
 import contextlib
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from typing import IO, Self
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from freshline.actions.context import ActionContext
 from freshline.columns import TEXT, Column
-from freshline.config.queries import table_places
+from freshline.config.queries import table_places, without_limit
 from freshline.errors import FreshlineError, suggest
 
 Filters = Mapping[str, str]
@@ -37,7 +38,8 @@ class Rows:
     @contextlib.contextmanager
     def read(self, label: str, sql: str, filters: Filters) -> Iterator[pa.RecordBatchReader]:
         """The rows that match every filter. The query must return the filters' columns."""
-        with self._shared(sql) as reader, self._matching(label, reader, filters) as matching:
+        sql, kept = self._unlimited(sql, filters)
+        with self._shared(sql) as reader, self._matching(label, reader, filters, kept) as matching:
             yield matching
 
     @contextlib.contextmanager
@@ -47,9 +49,15 @@ class Rows:
         """As `read`, but a filter on a column that the query leaves out applies to its tables."""
         inner = {k: v for k, v in filters.items() if find_column(self._schema(sql), k) is None}
         outer = {k: v for k, v in filters.items() if k not in inner}
+        sql, kept = self._unlimited(sql, outer)
         opened = self._query(self._on_own_rows(label, sql, inner)) if inner else self._shared(sql)
-        with opened as reader, self._matching(label, reader, outer) as matching:
+        with opened as reader, self._matching(label, reader, outer, kept) as matching:
             yield matching
+
+    def _unlimited(self, sql: str, filters: Filters) -> tuple[str, range]:
+        """A query's limit must count a group's own rows, so it is applied after the filters."""
+        found = without_limit(sql, self._context.warehouse.dialect.name) if filters else None
+        return found or (sql, range(sys.maxsize))
 
     def _query(self, sql: str) -> contextlib.AbstractContextManager[pa.RecordBatchReader]:
         return self._context.warehouse.query(sql, self._context.deadline)
@@ -76,16 +84,19 @@ class Rows:
 
     @contextlib.contextmanager
     def _matching(
-        self, label: str, reader: pa.RecordBatchReader, filters: Filters
+        self, label: str, reader: pa.RecordBatchReader, filters: Filters, kept: range
     ) -> Iterator[pa.RecordBatchReader]:
         import pyarrow.compute as pc
 
         def batches() -> Iterator[pa.RecordBatch]:
+            passed = 0
             for batch in reader:
                 self._context.deadline.check()
                 for index, value in wanted:
                     batch = batch.filter(pc.equal(batch.column(index).cast(value.type), value))
-                yield batch
+                yield batch[max(0, kept.start - passed) : kept.stop - passed]
+                if (passed := passed + batch.num_rows) >= kept.stop:
+                    return
 
         with _explained(label):
             wanted = [_wanted(f"'{label}'", reader.schema, *pair) for pair in filters.items()]
