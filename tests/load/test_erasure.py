@@ -78,3 +78,31 @@ def test_nor_does_a_table_that_is_made_from_it(rig):
     step = rig.run(now=NOW + timedelta(days=8))
     assert step.outcome == "updated", step.message
     assert copies(rig) == set()
+
+
+@pytest.mark.parametrize(
+    ("rig", "place", "hiding"),
+    [
+        *((f"sqlite-{warehouse}", "t_rejected", "exclude") for warehouse in WAREHOUSES),
+        ("sqlite-duckdb", "t_rejected", "mask"),
+        ("sqlite-duckdb", "_freshline_undo_t", "exclude"),
+        ("sqlite-duckdb", "_freshline_undo_t", "mask"),
+    ],
+    indirect=["rig"],
+)
+def test_nor_of_a_lost_column_that_has_no_value_in_the_table_itself(rig, place, hiding):
+    rig.source.run("create table t(id int primary key, mail varchar(30), n int)")
+    rig.source.insert("t", [(n, None, 5) for n in range(1, 100)])
+    rig.source.insert("t", [(100, "a@clear", 10 if place == "t_rejected" else 5)])
+    rig.table(mode="upsert", key="id", cursor="id", checks=CHECKS[:1])
+    rig.run()
+    rig.source.run("update t set mail = null where n = 5")
+    rig.run()
+    rig.source.run("delete from t where n = 10", "alter table t drop mail")
+    assert rig.run(accept=True).outcome != "held"
+    assert place in copies(rig) and "t" not in copies(rig)
+    rig.tables["t"][hiding] = "mail"
+    assert rig.run().outcome == "held"
+    assert rig.run(accept=True).outcome == "updated"
+    assert copies(rig) == set()
+    assert rig.run().outcome == "unchanged"

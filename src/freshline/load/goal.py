@@ -205,7 +205,7 @@ class Goal:
         if not (record and versions and self._trusts_last_load) or self.table.ready:
             return False
         excluded = matching(self.state.columns, self.stored_names(self.table.exclude)).values()
-        has_to_erase = any(column.name not in record.gone for column in excluded)
+        has_to_erase = any(column.name not in record.erased for column in excluded)
         if record.cutoff != self.cutoff or has_to_erase:
             return False
         if self.accumulates and not self.table.is_derived:

@@ -81,6 +81,7 @@ def _record_after(plan: Plan, staged: Staged, target: Target) -> TableRecord:
         record.newest = timeline.newest_loaded(target, source.cursor)
         record.safe_until = timeline.safe_until(record.newest)
     record.memory, record.gone = dict(source.memory), list(plan.schema.gone)
+    record.erased = list(plan.schema.erased)
     _note_names_and_masks(record, plan)
     if goal.is_range:
         # The rest of the table was not looked at, so any reason to read it again must last.

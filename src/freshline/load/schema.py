@@ -31,6 +31,8 @@ class SchemaPlan:
     findings: Sequence[Finding] = ()
     gone: Sequence[str] = ()
     """For the record: the columns that are no longer loaded."""
+    erased: Sequence[str] = ()
+    """Those of them that hold no value after this load."""
 
 
 def plan_schema(
@@ -66,6 +68,7 @@ def plan_schema(
         # Other entries' rows are at stake too.
         findings if state.rows or state.others else [],
         removal.gone,
+        removal.erased,
     )
 
 
@@ -90,12 +93,10 @@ def _removed(goal: Goal, facts: Facts, spare: list[Column]) -> SchemaPlan:
     unwanted += among(() if keeps else history.former_period(goal))
     vanished = [c for c in loaded if c not in unwanted]
     gone = [c for c in (*earlier, *vanished) if c not in unwanted]
+    to_erase = unwanted if keeps else [*unwanted, *gone]
     # One that could not be dropped before has been emptied.
-    going = [
-        c
-        for c in (unwanted if keeps else [*unwanted, *gone])
-        if c not in earlier or c.name in facts.filled
-    ]
+    emptied = among(record.erased if record else [])
+    going = [c for c in to_erase if c not in emptied or c.name in facts.filled]
     used = [name for other in state.others.values() for name in other.columns]
     used += [name for o in state.others.values() for name in o.gone if MODES[o.mode].keeps_rows]
     leaving = [*going, *goal.renames.values()]
@@ -122,7 +123,7 @@ def _removed(goal: Goal, facts: Facts, spare: list[Column]) -> SchemaPlan:
     notes = [f"{'Emptied' if c in shared else 'Dropped'} column {c.name}." for c in going]
     # An excluded column that the source has lost too is remembered, or it would pass for a typo.
     remembered = dict.fromkeys([*(c.name for c in (*gone, *unwanted)), *table.exclude])
-    return SchemaPlan(changes, notes, findings, list(remembered))
+    return SchemaPlan(changes, notes, findings, list(remembered), [c.name for c in to_erase])
 
 
 def _retyped(
