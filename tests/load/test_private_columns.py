@@ -121,14 +121,30 @@ def test_a_files_card_number_is_left_out_though_it_reads_as_a_number(rig):
     assert columns(rig) == ["id", "Card Number"]
 
 
+@only(["sqlite"], ["duckdb"])
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_a_table_that_already_loads_a_private_name_goes_on_loading_it(rig, is_dropped):
+    rig.source.run("create table t(id int, iban varchar(9))", "insert into t values (1, 'DE1')")
+    rig.table(include="iban")
+    rig.run()
+    rig.table()
+    rig.warehouse.run(*["drop table t"] * is_dropped)
+    rig.source.run("insert into t values (2, 'DE2')")
+    assert rig.run().outcome == "updated"
+    assert rig.warehouse.column("select iban from t order by id") == ["DE1", "DE2"]
+
+
 PRIVATE = """password PASSWORD_HASH userPassword encrypted_password passwd pwd pwhash password2
     client_secret secret_key api_key APIKey access_token ssn employeeSSN ssn_encrypted cvv
     social_security_number credit_card CardNo card_number national_id passport_no
     password_old userpwd clientsecret pass_hash social_security CUSTSSN ni_number
-    tax_id TaxID customer_tax_id taxpayer_id tax_id_number tax_no tax_file_number"""
+    tax_id TaxID customer_tax_id taxpayer_id tax_id_number tax_no tax_file_number
+    iban IBAN customerIban iban_number bank_account_no BankAcctNum nhs_number
+    drivers_license_number DrivingLicenceNo tin_number itin"""
 ORDINARY = """password_changed_by has_password secretary secret_santa passport_country card_type
     discard_number lesson key token compass_heading national_holiday scorecard_no passenger assn
-    tax tax_rate tax_code tax_id_type syntax_id"""
+    tax tax_rate tax_code tax_id_type syntax_id iban_country taliban account_number bank_name
+    bank_account bank_account_id tin vat_number license_no"""
 
 
 @pytest.mark.parametrize("name", [*PRIVATE.split(), *ORDINARY.split()])

@@ -22,7 +22,9 @@ _SECRET = (
 _NUMBER = r" ?(number|num|no|nr)"
 _ID_NUMBER = (
     r"(((?<!a)ssn|\bnino|\bnational ?(id|identity|insurance)|social ?security"
-    rf"|(credit|debit) ?card)({_NUMBER})?|\b(card|cc|ni|passport|social ?insurance){_NUMBER}"
+    rf"|(credit|debit) ?card|\biban|\bitin)({_NUMBER})?"
+    r"|\b(card|cc|ni|nhs|tin|passport|social ?insurance|bank ?acc(oun)?t"
+    rf"|driv(ers?|ing) ?licen[cs]e){_NUMBER}"
     rf"|\btax ?(payer ?)?((id|identification|file)({_NUMBER})?|{_NUMBER})"
     rf"|\b(cvv|cvc|card ?pan)){_STORED_AS}"
 )
@@ -30,7 +32,7 @@ _A_FLAG = re.compile(r"(has|is|needs|must|use|uses|requires?) ")
 
 
 def looks_private(column: Column, *, is_inferred: bool = False) -> bool:
-    """Whether the name plainly marks a password, a secret, a card, or a national or tax id.
+    """Whether the name plainly marks a password, a secret, a card, a bank account or an id.
 
     Where the type `is_inferred` from text, such a number may well have been read as a number.
     """
@@ -51,7 +53,7 @@ def select_columns(
     named_columns(table.rename, declared, table, last, "rename")
     included = named_columns(table.include, declared, table, LastLoad(), "include")
     named = [*included, *table.chosen_columns, *table.column_types, *table.key, *table.mask]
-    named += [table.cursor or "", *(set(last.stored) - set(last.gone))]
+    named += [table.cursor or "", *({*last.stored, *last.types} - set(last.gone))]
     allowed = {table.renamed(name).casefold() for name in named}
     columns = [column for column in chosen or declared if column.name not in excluded]
     private = [
