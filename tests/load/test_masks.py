@@ -1,6 +1,7 @@
 """`mask`: no clear value reaches the warehouse, joins still work, and the key is looked after."""
 
 import hmac
+import json
 import re
 import shutil
 from datetime import UTC, date, datetime
@@ -15,6 +16,7 @@ from freshline.errors import ConfigError, FreshlineError
 from freshline.load.sample import sample_of
 from freshline.source.masks import masked
 from tests.load.rig import counts, only
+from tests.load.test_undo import undo
 
 on_each_warehouse = only(["sqlite"])
 on_one = only(["sqlite"], ["duckdb"])
@@ -239,3 +241,28 @@ def test_an_error_about_a_masked_column_does_not_quote_its_value(rig):
     rig.table(file="t.csv", columns={"card": "integer"}, mask="card")
     step = rig.run()
     assert step.outcome == "failed" and "card" in step.message and "secret-9" not in step.text
+
+
+@only(["sqlite", "mariadb"], ["duckdb"])
+def test_the_stored_checksums_tell_nothing_of_masked_values(rig):
+    def sums():
+        text = rig.warehouse.value("select summary from _freshline_tables").partition("\n")[0]
+        return {hashes for _, _, hashes in json.loads(text)["ranges"]}
+
+    rig.numbered(3000)
+    rig.table(**ARCHIVE)
+    rig.load()
+    seen = [sums()]
+    rig.tables["t"]["mask"] = "v"
+    rig.load(accept=True)
+    seen.append(sums())
+    assert rig.load().rows_read == 0 and sums() == seen[-1]
+    rig.source.run("update t set v = 'new' where id = 7")
+    assert 0 < rig.load().rows_read < 3000
+    # Nor may two versions share a pad, which their difference would cancel.
+    seen.append(sums())
+    assert len(set.union(*seen)) == sum(map(len, seen))
+    undo(rig)
+    rig.source.run("update t set v = 'v7' where id = 7")
+    again = rig.load()
+    assert not again.updated and 0 < again.rows_read < 3000

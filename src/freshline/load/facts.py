@@ -53,6 +53,7 @@ def gather_facts(
     goal.timeline.check_cursor(source)
     goal.timeline.wait_unless_ready(source.arrivals.whole or source)
     stored = target.summary() if target and goal.has_checksums else None
+    stored = stored and stored.decrypted(goal.mask_secret)
     window = goal.timeline.window(source)
     finder = ChangeFinder(source, window, _split_columns(goal, source, dialect), dry_run=dry_run)
     if goal.is_range:

@@ -40,6 +40,7 @@ class Goal:
     """The tags of the configuration's entries, as `TableState.others` spells them."""
     mask_key: str = ""
     """The id of the key, if the table has a `mask`."""
+    mask_secret: bytes = field(default=b"", repr=False)
     wrong_key: Finding | None = None
     monitor: Monitor = field(default_factory=Monitor)
     renames: Mapping[str, Column] = field(default_factory=dict)

@@ -191,7 +191,7 @@ class Loader:
         tags = {tag_text(other.tag) for other in self._config.tables.values()}
         monitor = self._config.monitor_of(request.table)
         known = source.identity, source.versions, source.has_checksums
-        masking = key.id, key.finding
+        masking = key.id, key.secret, key.finding
         goal = Goal(table, state, request, self._config.zone, *known, tags, *masking, monitor)
         return with_references(goal, self._config)
 

@@ -36,9 +36,10 @@ class StagedLoad:
 
 
 def after_staging(plan: Plan, staged: Staged, target: Target) -> StagedLoad:
-    summary, text = staged.summary, None
-    if summary != plan.facts.stored_summary or not plan.goal.state.is_intact:
-        text = summary.to_json() if summary else ""
+    goal, summary, text = plan.goal, staged.summary, None
+    # A new mask leaves the sums as they were, but they must now be encrypted.
+    if summary != plan.facts.stored_summary or goal.why_reread():
+        text = summary.encrypted(goal.mask_secret).to_json() if summary else ""
     is_whole = plan.read.is_whole and plan.facts.source.since is None
     is_empty = not summary.rows if summary else is_whole and not staged.rows_read
     return StagedLoad(

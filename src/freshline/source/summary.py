@@ -1,7 +1,10 @@
 """A source's summary of each range, which is compared only with its own earlier summaries."""
 
 import functools
+import hashlib
+import hmac
 import json
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
@@ -25,6 +28,8 @@ class Summary:
     """For each range that has rows: their count, and the sum of their hashes."""
     clock: int = field(default=0, compare=False)
     """The relation's clock at the time. It is a hint, on which no change depends to be found."""
+    nonce: str = ""
+    """Set while the sums are encrypted."""
 
     @functools.cached_property
     def rows(self) -> int:
@@ -76,6 +81,28 @@ class Summary:
         """The same, but that the next load will read these ranges."""
         unknown = {number: (self.rows_in([number]), UNKNOWN) for number in numbers}
         return replace(self, ranges={**self.ranges, **unknown})
+
+    def encrypted(self, key: bytes) -> Self:
+        """With sums that tell nothing without the key. The plain ones could confirm a guess."""
+        nonce = os.urandom(16).hex()
+        return replace(self, ranges=self._padded(key, nonce), nonce=nonce) if key else self
+
+    def decrypted(self, key: bytes) -> Self:
+        return replace(self, ranges=self._padded(key, self.nonce), nonce="") if self.nonce else self
+
+    def _padded(self, key: bytes, nonce: str) -> dict[RangeNumber, tuple[int, int]]:
+        """Each range has a pad of its own, so one can be `invalidated` without the key."""
+        # No value's mask is made from a text with this first byte.
+        secret = hmac.digest(key, b"\xffsums" + nonce.encode(), "sha256")
+
+        def pad(number: RangeNumber) -> int:
+            digest = hashlib.blake2b(str(number).encode(), key=secret, digest_size=8).digest()
+            return int.from_bytes(digest)
+
+        return {
+            number: (count, UNKNOWN if hashes == UNKNOWN else hashes ^ pad(number))
+            for number, (count, hashes) in self.ranges.items()
+        }
 
     def to_json(self) -> str:
         ranges = [(number, *totals) for number, totals in self.ranges.items()]
