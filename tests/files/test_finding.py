@@ -129,9 +129,10 @@ def test_where_the_system_cannot_tell_a_new_file_is_watched(save, monkeypatch, w
             found(path)
     else:
         assert (found(path), len(rests)) == (["data.csv"], writes + 1)
-    rests.clear()
-    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3600)
-    assert (found(path), rests) == (["data.csv"], [])
+    for ours, is_watched in ((time.time() + 300, True), (time.time() + 3600, False)):
+        rests, writes = [], 0
+        monkeypatch.setattr(time, "time", lambda ours=ours: ours)
+        assert (found(path), bool(rests)) == (["data.csv"], is_watched)
 
 
 @pytest.mark.parametrize("name", ["data.csv", "*.csv"])

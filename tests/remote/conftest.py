@@ -65,6 +65,7 @@ def dw(request, tmp_path, monkeypatch):
         monkeypatch.setenv(home, str(tmp_path / "home"))
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setattr("freshline.source.files.writers.REST_SECONDS", 0.01)
     source = new_database("duckdb", request, tmp_path, "src")
     kind = getattr(request, "param", "duckdb")
     return Rig(source, new_database(kind, request, tmp_path, "dw"), tmp_path)

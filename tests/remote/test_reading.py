@@ -5,6 +5,7 @@ import gzip
 import os
 import shutil
 import tempfile
+import time
 from decimal import Decimal as D
 
 import pytest
@@ -128,10 +129,11 @@ def test_a_full_load_sees_through_an_unchanged_time_and_size(dw, place, download
 
 
 @on("sftp")
-def test_a_file_is_not_read_while_it_grows(dw, place, monkeypatch):
+@pytest.mark.parametrize("hours_behind", [0, 8])
+def test_a_file_is_not_read_while_it_grows(dw, place, monkeypatch, hours_behind):
     place.put("a.csv", "id\n")
     file, more = place.server.root / place.folder / "a.csv", iter("12")
-    file.touch()
+    os.utime(file, (time.time() - 3600 * hours_behind,) * 2)
 
     def sleep(deadline, seconds):
         assert seconds == writers.REST_SECONDS

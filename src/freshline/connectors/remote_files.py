@@ -7,7 +7,6 @@ import hashlib
 import shutil
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,7 +19,7 @@ from freshline.source.contract import LastLoad, SourceContext
 from freshline.source.files.finding import reading, safe_name
 from freshline.source.files.source import FileSource
 from freshline.source.files.version import Version, digest_of
-from freshline.source.files.writers import RECENT_SECONDS, wait_until_still
+from freshline.source.files.writers import wait_until_still
 
 if TYPE_CHECKING:
     from freshline.source.snapshot import Snapshot
@@ -101,20 +100,22 @@ class RemoteFileSource(FileSource):
         return {copy.entry.path: copy for copy in self._copies}
 
     def _settled_entries(self) -> list[Entry]:
-        """Half a CSV file looks like a whole one, so a new file is watched until it rests."""
+        """Half a CSV file looks like a whole one, so a new file is watched until it rests.
+
+        Its age says nothing, since the server's clock or time zone may be far from ours.
+        """
         store = self._store
         entries: list[Entry] = []
 
-        def recent() -> dict[str, object]:
+        def unseen() -> dict[str, object]:
             entries[:] = store.find(self._url.path)
             return {
                 self._url.at(e.path): e
                 for e in entries
                 if store.shows_unfinished_files and e.tag != store.known_tags.get(e.path)
-                if not e.modified or time.time() - e.modified < RECENT_SECONDS
             }
 
-        wait_until_still(recent(), recent, self.context.deadline)
+        wait_until_still(unseen(), unseen, self.context.deadline)
         return entries
 
     def _fetch(self, copies: Sequence[_Copy]) -> None:

@@ -13,15 +13,15 @@ from freshline.errors import Waiting
 
 REST_SECONDS = 5.0
 _WATCHES = 6
-# Longer than a rest, because a file server's clock may be behind ours.
-RECENT_SECONDS = 60
+# A share's clock may be behind ours, and a Windows domain allows five minutes of that.
+_RECENT_SECONDS = 360
 _SHARED_FILE_SYSTEM = re.compile(r" - (nfs|cifs|smb|9p|fuse|virtiofs|vboxsf|ceph|afs|lustre|gpfs)")
 
 
 def wait_for_writers(paths: Sequence[Path], deadline: Deadline) -> None:
     """Raises `Waiting` if a file is open for writing, or keeps changing."""
     unsure = [path for path in paths if not check_closed(path)]
-    watched = [path for path in unsure if _age(path) < RECENT_SECONDS]
+    watched = [path for path in unsure if _age(path) < _RECENT_SECONDS]
 
     def stamps() -> dict[str, object]:
         return {str(path): stamp(path) for path in watched}
