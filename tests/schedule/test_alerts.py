@@ -355,14 +355,28 @@ def test_a_job_that_is_named_like_a_password_still_alerts_its_own_recipients(rig
     )
 
 
-@pytest.mark.parametrize(("cursor", "is_shown"), [("number", True), ("tax_id", False)])
-def test_a_gap_is_told_of_without_the_values_of_a_private_cursor(rig, cursor, is_shown):
-    rig.sql(f"create table people as select 47110815 as {cursor}")
-    people = {"from": "shop.people", "mode": "archive", "cursor": cursor}
+@pytest.mark.parametrize(
+    ("old", "new", "is_shown"),
+    [("47110815", "47119999", False), ("2027-04-01", "2027-05-01", True)],
+)
+def test_a_gap_is_told_of_by_its_dates_but_not_by_its_numbers(rig, old, new, is_shown):
+    rig.sql(f"create table people (c {'date' if is_shown else 'int'})")
+    rig.sql(f"insert into people values ('{old}')")
+    people = {"from": "shop.people", "mode": "archive", "cursor": "c"}
     rig.configure(tables={"people": people}, jobs={"j": {"run": "people", "schedule": HOURLY}})
     rig.slot("j", "08:00")
-    rig.sql(f"update people set {cursor} = 47119999")
+    rig.sql(f"update people set c = '{new}'")
     rig.slot("j", "09:00")
     [mail] = rig.new_mails()
     assert "has a gap" in mail["Subject"]
-    assert ("4711" in mail.get_content()) == is_shown
+    assert [end in mail.get_content() for end in (old, new)] == [is_shown, is_shown]
+
+
+def test_the_text_that_a_ready_query_gives_is_not_told(rig):
+    sales = SALES | {"ready": {"sql": "select 'Zoe ' || 'Quill'"}}
+    schedule = {"every": "1h", "between": "04:00-04:30"}
+    rig.configure(tables={"sales": sales}, jobs={"j": {"run": "sales", "schedule": schedule}})
+    rig.slot("j", "04:00")
+    assert "Zoe Quill" in rig.project.log()[0].step("sales").message
+    [mail] = rig.new_mails()
+    assert "The `ready` query gave" in mail.get_content() and "Zoe" not in mail.get_content()

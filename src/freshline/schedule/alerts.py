@@ -4,11 +4,11 @@ Each trouble has a subject and a state in `freshline_alerts`. It is told when it
 its state changes and when it ends, in the transaction that records this, so once only.
 """
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 
-from freshline.columns import TEXT, Column
 from freshline.load.request import FLAG
 from freshline.runs.database import Row
 from freshline.runs.growth import growth
@@ -24,11 +24,11 @@ from freshline.schedule.done import progress
 from freshline.schedule.excerpts import excerpt
 from freshline.schedule.notices import Notice, are_stuck, ping, post
 from freshline.schedule.retrying import waits_for_file
-from freshline.source.selection import looks_private
 from freshline.wording import count, duration
 
 LONG_WAIT = timedelta(minutes=15)
 _MOST_STEPS = 15
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 # A size that hovers around its threshold is not reported again within this time.
 _QUIET = timedelta(days=7)
 _STEP = "step "
@@ -339,9 +339,10 @@ def _archives(project: Project) -> Iterable[tuple[str, str, Notice]]:
     archives = [name for name, table in config.tables.items() if table.policy.watches_for_gaps]
     for name, latest in project.store.latest(archives).items():
         jobs = [job for job in config.jobs if name in config.job_steps(job)]
-        is_private = looks_private(Column(config.tables[name].cursor or "", TEXT))
         for gap in latest.gaps[-1:]:
-            after, before = ("[...]", "[...]") if is_private else (gap["after"], gap["before"])
+            # A cursor that is a number may identify a person, a card or an account.
+            ends = gap["after"], gap["before"]
+            after, before = (end if _DATE.match(end) else "[...]" for end in ends)
             text = (
                 f"The archive ended at {after}, and its source now begins at {before}. "
                 "Rows between them may have expired before they were loaded."

@@ -11,8 +11,15 @@ _TRUE = ("t", "true", "y", "yes")
 
 def require_true(sql: str, rows: Sequence[tuple[Any, ...]]) -> None:
     if not rows or not _is_true(rows[0][0]):
-        found = str(rows[0][0]).replace("None", "NULL") if rows else "no row"
+        found = _spelled(rows[0][0]) if rows else "no row"
         raise Waiting(f"The `ready` query gave {found}; expected true: {sql.strip()}")
+
+
+def _spelled(value: object) -> str:
+    if value is None:
+        return "NULL"
+    # Any answer but a plain no is in quotes, which keeps it out of alerts.
+    return str(value) if value == 0 else f"'{value}'"
 
 
 def _is_true(value: object) -> bool:
