@@ -3,7 +3,7 @@
 import pytest
 
 from freshline import UsageError
-from tests.load.rig import NOW, only
+from tests.load.rig import NOW, WAREHOUSES, counts, only
 from tests.load.test_erasure import copies
 from tests.load.test_undo import everything, undo
 
@@ -216,3 +216,46 @@ def test_the_newest_value_follows_a_change_of_cursor(rig):
     rig.table()
     rig.run()
     assert rig.run(accept=True, now=NOW).newest is None
+
+
+def dated(rig, constraint="primary key", **settings):
+    rig.source.run(f"create table t(id int {constraint}, day date, n int)")
+    rig.source.insert("t", [(n, f"2026-06-{1 + n % 14:02}", 10 * (n == 27)) for n in range(700)])
+    rig.table(mode="window", cursor="day", keep="30d", lookback="2d", **settings)
+    assert rig.run().outcome == "updated"
+
+
+@pytest.mark.parametrize(
+    ("rig", "key", "settings"),
+    [
+        *((f"sqlite-{warehouse}", "primary key", {}) for warehouse in WAREHOUSES),
+        *((f"sqlite-{warehouse}", "primary key", {"checks": [SMALL]}) for warehouse in WAREHOUSES),
+        ("postgres-postgres", "primary key", {}),
+        ("mariadb-duckdb", "primary key", {}),
+        ("sqlite-duckdb", "", {}),
+        ("sqlite-duckdb", "", {"key": "id", "mask": "id", "rename": {"day": "d"}}),
+    ],
+    indirect=["rig"],
+)
+def test_lookback_keeps_a_row_that_takes_the_place_of_a_deleted_older_one(rig, key, settings):
+    dated(rig, key, **settings)
+    rig.source.run("delete from t where id = 0", "update t set day = '2026-06-01' where id = 27")
+    rig.run()
+    assert rig.verify().ok
+
+
+@once
+def test_lookback_holds_for_edits_and_new_rows(rig):
+    dated(rig)
+    rig.source.run(
+        "update t set n = 1 where id in (0, 13)", "insert into t values (700, '2026-06-14', 0)"
+    )
+    assert counts(rig.run()) == (1, 1, 0)
+
+
+@once
+def test_an_older_change_does_not_hide_that_the_part_compared_has_shrunk(rig):
+    dated(rig)
+    rig.source.run("update t set n = 1 where id = 0", "delete from t where day > '2026-06-12'")
+    assert "had 150 in the part compared (-67%)" in rig.run().message
+    assert counts(rig.run(accept=True)) == (0, 1, 100)

@@ -1,4 +1,4 @@
-"""Asking the source and the table for all that a plan is made from. Nothing here writes."""
+"""Asking the source and the table for all that a plan is made from. No table is changed."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from freshline.load.goal import Goal
 from freshline.load.storage import stored_types
 from freshline.load.timeline import stored_cursor
 from freshline.source.changes import ChangeFinder, Read
+from freshline.source.contract import SourceContext
 from freshline.source.filters import Span
 from freshline.source.ranges import SPLITTABLE
 from freshline.source.snapshot import Description, Snapshot
@@ -39,6 +40,8 @@ class Facts:
     gap: Gap | None = None
     is_source_empty: bool = False
     """It is asked only where a part is compared, since the table's size then does not show it."""
+    recent_rows: tuple[int, int] | None = None
+    """Where `lookback` is set aside: the rows of its part in the table, and at the source."""
 
 
 def gather_facts(
@@ -46,10 +49,13 @@ def gather_facts(
     source: Snapshot,
     target: Target | None,
     dialect: WarehouseDialect,
-    *,
-    dry_run: bool = False,
+    context: SourceContext | None,
 ) -> Facts:
-    """There is no `target` before the warehouse exists. A `dry_run` counts the rows to read."""
+    """There is no `target` before the warehouse exists.
+
+    With no `context` it is a dry run, which moves no row and counts those to read.
+    """
+    dry_run, recent_rows = not context, None
     goal.timeline.check_cursor(source)
     goal.timeline.wait_unless_ready(source.arrivals.whole or source)
     stored = target.summary() if target and goal.has_checksums else None
@@ -60,10 +66,13 @@ def gather_facts(
         span = goal.timeline.requested_span(source, goal.request.start, goal.request.end)
         read = finder.span(span, None if goal.why_reread(source) else stored)
     elif goal.has_checksums:
-        read = _by_checksums(goal, source, finder, stored, target)
+        read = _by_checksums(goal, source, finder, stored)
+        if target and read.compared and not goal.table.policy.keeps_rows:
+            read, recent_rows = _without_lookback(source, finder, read, stored, target, context)
     else:
         read = _without_checksums(goal, source, window, dry_run=dry_run)
-    return replace(facts_of_rows(goal, source, read, target, dialect), stored_summary=stored)
+    facts = facts_of_rows(goal, source, read, target, dialect)
+    return replace(facts, stored_summary=stored, recent_rows=recent_rows)
 
 
 def facts_of_rows(
@@ -91,24 +100,37 @@ def _why_all(goal: Goal, source: Snapshot) -> str:
 
 
 def _by_checksums(
-    goal: Goal,
-    source: Snapshot,
-    finder: ChangeFinder,
-    stored: Summary | None,
-    target: Target | None,
+    goal: Goal, source: Snapshot, finder: ChangeFinder, stored: Summary | None
 ) -> Read:
     if why := _why_all(goal, source):
         return finder.everything(why)
     record, cursor = goal.state.record, source.cursor
     start = goal.timeline.lookback_start(cursor, record) if cursor and record else None
-    is_mirror = not goal.table.policy.keeps_rows
-    read = finder.changes(stored, start, is_mirror=is_mirror)
-    if is_mirror and target and read.compared:
-        # A row that has moved back out of the part compared would pass for one that was deleted.
-        older = source.count(read.window) - (read.expected or 0) - read.unchanged_rows
-        if older > target.count(read.window) - target.count([*read.window, read.compared]):
-            return finder.changes(stored, None, is_mirror=True)
-    return read
+    return finder.changes(stored, start, is_mirror=not goal.table.policy.keeps_rows)
+
+
+def _without_lookback(
+    source: Snapshot,
+    finder: ChangeFinder,
+    read: Read,
+    stored: Summary | None,
+    target: Target,
+    context: SourceContext | None,
+) -> tuple[Read, tuple[int, int] | None]:
+    """A row that has moved back out of the part compared would pass for one that was deleted.
+
+    So a mirror that may lose a row compares all. Gives the read, and `Facts.recent_rows`.
+    """
+    assert read.compared
+    assert read.summary
+    before = target.count([*read.window, read.compared])
+    after = (read.expected or 0) + read.unchanged_rows
+    has_gained_older = source.count(read.window) - after > target.count(read.window) - before
+    if has_gained_older or (context and target.may_lose_rows(source, read, context)):
+        whole = finder.changes(stored, None, is_mirror=True)
+        if not (whole.summary and whole.summary.ranges.items() <= read.summary.ranges.items()):
+            return whole, (before, after)
+    return read, None
 
 
 def _without_checksums(goal: Goal, source: Snapshot, window: list[Span], *, dry_run: bool) -> Read:

@@ -149,6 +149,8 @@ def after_staging(plan: Plan, staged: Staged, target: Target) -> Iterator[Findin
         else:
             before = left + changes.removed - changes.added
             yield from _shrunk(goal, before, left, " in the part compared", "shrink in part")
+    elif plan.facts.recent_rows and not goal.table.allow_empty:
+        yield from _shrunk(goal, *plan.facts.recent_rows, " in the part compared", "shrink in part")
     # A file that is still here may be older than one that has been removed.
     lost = changes.removed + changes.expired + changes.changed * source.may_be_outdated
     if lost and needs_consent_to_remove(goal):

@@ -28,7 +28,7 @@ def load_table(goal: Goal, source: Source, target: Target) -> LoadResult:
     else:
         with source.open(goal.last_load) as snapshot:
             goal = after_renames(goal, snapshot)
-            facts = gather_facts(goal, snapshot, target, target.dialect)
+            facts = gather_facts(goal, snapshot, target, target.dialect, source.context)
             plan = plan_load(goal, facts, target.dialect)
             _announce(plan)
             watch = monitors.before_staging(plan, target)

@@ -31,7 +31,7 @@ def preview(
         goal = after_renames(goal, snapshot)
         lines += [*snapshot.notes, *_columns(goal, snapshot, dialect)]
         try:
-            facts = gather_facts(goal, snapshot, target, dialect, dry_run=True)
+            facts = gather_facts(goal, snapshot, target, dialect, None)
         except Waiting as waiting:
             return [*lines, f"Would wait: {waiting.message}"]
     plan = plan_load(goal, facts, dialect)

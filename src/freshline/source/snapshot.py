@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from freshline.columns import DATE, MASK, MOMENTS, TEXT, Column, ColumnType, Kind
@@ -103,6 +103,11 @@ class Snapshot(Description):
     def side(self) -> Side:
         by_name = {**{column.name: column for column in self.columns}, **self.origins}
         return Side(self.session.dialect, by_name.__getitem__, is_source=True)
+
+    def narrowed(self, columns: list[Column]) -> Snapshot:
+        """With only these columns to read. Filters may still name the others."""
+        origins = {**{column.name: column for column in self.columns}, **self.origins}
+        return replace(self, columns=columns, origins=origins)
 
     def rows(self, filters: Sequence[RowFilter] = ()) -> str:
         """All that follows FROM in a query for these rows."""

@@ -1,4 +1,4 @@
-"""What a `Target` may do besides loading: for `relationships`, quarantine, diff and undo."""
+"""What else a `Target` may do: for `relationships`, `lookback`, quarantine, diff and undo."""
 
 from __future__ import annotations
 
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from freshline.columns import Column
     from freshline.databases.session import StoredTable
     from freshline.names import TableName
+    from freshline.source.changes import Read
+    from freshline.source.contract import SourceContext
+    from freshline.source.snapshot import Snapshot
     from freshline.warehouse.contract import Staged
     from freshline.warehouse.diffs import Diff
     from freshline.warehouse.quarantine import Rule
@@ -41,6 +44,10 @@ class OptionalAbilities:
     def rejected_rows(self, reason: str, columns: Sequence[Column]) -> str:
         """A query for the rows that a rule has rejected."""
         raise self._lacks("set rows aside")
+
+    def may_lose_rows(self, source: Snapshot, read: Read, context: SourceContext) -> bool:
+        """Whether the part to be read may lack a row that the table has in that part."""
+        return True
 
     def count_undone(self, staged: Staged) -> int:
         """How many of the rows that an undo took back would return."""

@@ -40,6 +40,7 @@ from freshline.warehouse.records import TableRecord
 from freshline.warehouse.sides import SideTable
 from freshline.warehouse.staging import Staging
 from freshline.warehouse.table import Table
+from freshline.warehouse.transfer import Transfer
 
 if TYPE_CHECKING:
     from freshline.warehouse.diffs import Diff
@@ -189,6 +190,19 @@ class SqlTarget(Target):
         assert self._quarantine
         names = self.dialect.names(self._quarantine.side.like(columns))
         return f"select {names} from {self._quarantine.with_reason(reason)}"
+
+    def may_lose_rows(self, source: Snapshot, read: Read, context: SourceContext) -> bool:
+        tables = [self._table]
+        if self._quarantine and self._quarantine.rows:
+            tables.append(self._quarantine.side)
+        for table in tables:
+            table.match([column.name for column in source.columns])
+        key = source.key or source.primary_key or source.columns
+        staged = Transfer(source.narrowed(key), read, context).staged(self._table)
+        return any(
+            Difference(table, staged, table.own(key), [], table.condition(read.filters)).gone
+            for table in tables
+        )
 
     def count_undone(self, staged: Staged) -> int:
         return self.journal.count_undone(staged, self.current_rows())
