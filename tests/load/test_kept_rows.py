@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from freshline import Project
 from freshline.load import plan
 from tests.databases import DuckDb
 from tests.load.rig import NOW, counts, only
@@ -365,3 +366,26 @@ def test_plan_foresees_the_hold_of_a_shrunken_source(rig, origin):
     said = "The source has 40 rows; the last good load had 100 (-60%)."
     assert f"Would be held: {said}" in rig.plan()
     assert said in rig.run().message
+
+
+@on_each_warehouse
+def test_status_names_what_a_removed_entry_left_until_it_is_dropped(rig):
+    def notes():
+        with Project(rig.write_config()) as project:
+            return project.status().notes
+
+    check = {"between": {"column": "id", "min": 2}, "level": "quarantine"}
+    rig.numbered(100)
+    rig.table(mode="append", cursor="id", checks=[check])
+    rig.table("other", sql="select 1 as n")
+    rig.run()
+    rig.source.insert("t", [(101, "v")])
+    rig.run()
+    assert notes() == []
+    del rig.tables["t"]
+    rig.run()
+    assert "t, t_rejected and _freshline_undo_t" in notes()[0]
+    rig.warehouse.run("alter table t rename to renamed")
+    assert "has t_rejected and _freshline_undo_t" in notes()[0]
+    rig.warehouse.run("drop table t_rejected", "drop table _freshline_undo_t")
+    assert notes() == []

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING
 from freshline.config import Config
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
+from freshline.names import TableName
 from freshline.runs.browsing import never_started
 from freshline.runs.growth import Growth, growth
 from freshline.runs.results import Cancellable, Latest, Outcome, table_facts
 from freshline.runs.store import StateStore
 from freshline.secrets import redact
+from freshline.wording import listing
 
 if TYPE_CHECKING:
     from freshline.warehouse.records import TableRecord
@@ -64,10 +66,15 @@ def read_status(config: Config, store: StateStore, now: datetime, ask_warehouse:
     size = None
     if ask_warehouse:
         try:
-            config, records, size = _from_warehouse(config)
+            config, records, size, leftovers = _from_warehouse(config)
         except FreshlineError as error:
             notes.append(redact(f"This is from the run log alone. {error.message}"))
         else:
+            if leftovers:
+                notes.append(
+                    f"The warehouse still has {listing(map(str, leftovers))}, which no entry here "
+                    "fills any more. Drop what you no longer need."
+                )
             for name in config.tables:
                 known = latest.get(name) or Latest(name, "table", "", Outcome.UNCHANGED)
                 if name in records:
@@ -94,8 +101,10 @@ def read_status(config: Config, store: StateStore, now: datetime, ask_warehouse:
     return Status(now, steps, trend, notes)
 
 
-def _from_warehouse(config: Config) -> tuple[Config, Mapping[str, TableRecord], int]:
-    """The configuration with its views followed, the tables' records, and the size."""
+def _from_warehouse(
+    config: Config,
+) -> tuple[Config, Mapping[str, TableRecord], int, list[TableName]]:
+    """The configuration with its views followed, the tables' records, the size and leftovers."""
     from freshline.runs.lineage import read_lineage
     from freshline.warehouse import open_warehouse
 
@@ -103,7 +112,7 @@ def _from_warehouse(config: Config) -> tuple[Config, Mapping[str, TableRecord], 
         records = warehouse.records()
         wait = Deadline(config.lock_timeout.total_seconds())
         followed = read_lineage(config, warehouse, config.needs, wait).config
-        return followed, records, warehouse.size() if records else 0
+        return followed, records, warehouse.size() if records else 0, warehouse.leftovers(wait)
 
 
 def _step_status(config: Config, name: str, latest: Mapping[str, Latest]) -> StepStatus:

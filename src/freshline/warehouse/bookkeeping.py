@@ -51,6 +51,14 @@ class Entry(NamedTuple):
         return hashlib.sha256(json.dumps(self).encode()).hexdigest()[:32]
 
 
+def parse_table(spelled: str, session: WarehouseSession) -> TableName:
+    """The table that an entry's `table_name` stands for."""
+    import sqlglot
+
+    table = sqlglot.to_table(spelled, dialect=session.dialect.name)
+    return TableName(table.db or None, table.name)
+
+
 def readable(table_name: str, record: str, version: int) -> TableRecord:
     if version > FORMAT_VERSION:
         raise FreshlineError(

@@ -296,6 +296,10 @@ class Warehouse(ABC):
         with self.target(table, deadline, None) as target:
             return target.profile()
 
+    def leftovers(self, deadline: Deadline) -> list[TableName]:
+        """The tables, rejected rows and undo data of entries that the configuration has lost."""
+        return []
+
     def is_absent(self) -> bool:
         """Whether it has yet to be created, which the first locked `target` does."""
         return False

@@ -18,7 +18,7 @@ from freshline.databases.warehouse_session import WarehouseSession
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.warehouse import whole
-from freshline.warehouse.bookkeeping import BOOKKEEPING_TABLE, Bookkeeping, Entry
+from freshline.warehouse.bookkeeping import BOOKKEEPING_TABLE, Bookkeeping, Entry, parse_table
 from freshline.warehouse.contract import Target, Warehouse
 from freshline.warehouse.records import TableRecord
 
@@ -193,6 +193,25 @@ class SqlWarehouse(Warehouse):
                 for name, table in self.config.tables.items()
             }
         return {name: stored[entry] for name, entry in entries.items() if entry in stored}
+
+    def leftovers(self, deadline: Deadline) -> list[TableName]:
+        if self.is_absent():
+            return []
+        with self.session(deadline) as session:
+            books, targets = bookkeeping(session), map(self.config.target, self.config.tables)
+            spelled = {entry.table_name for entry in books.records()} if books.exists() else set()
+            filled = {Entry.of(name, {}, session).table_name for name in targets}
+            if not spelled - filled:
+                return []
+            from freshline.warehouse.journal import journal_name
+
+            return [
+                name
+                for table in (parse_table(text, session) for text in sorted(spelled - filled))
+                for name in (table, table.rejected, journal_name(table))
+                if Entry.of(name, {}, session).table_name not in filled
+                and session.locate(name).columns
+            ]
 
     def profile(self, table: str, deadline: Deadline) -> str:
         with self.session(deadline) as session:

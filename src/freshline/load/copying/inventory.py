@@ -17,7 +17,7 @@ from freshline.load.history import period_type
 from freshline.load.storage import check_names, stored_types
 from freshline.names import BOOKKEEPING_PREFIX, TableName
 from freshline.source.snapshot import Snapshot
-from freshline.warehouse.bookkeeping import BOOKKEEPING_TABLE, Entry
+from freshline.warehouse.bookkeeping import BOOKKEEPING_TABLE, Entry, parse_table
 from freshline.warehouse.contract import matching
 from freshline.warehouse.quarantine import Quarantine
 from freshline.warehouse.records import TableRecord
@@ -66,7 +66,8 @@ def take_inventory(config: Config, session: WarehouseSession, *, is_file: bool) 
     found = {entry.name: entry.is_view for entry in session.catalogue()}
     # Where a schema is a database of its own, the catalogue has only the default one.
     known = {*map(session.resolve, found)}
-    for name in {*steps, *(_parsed(spelled, session) for spelled in recorded)} - known:
+    loaded = (session.resolve(parse_table(spelled, session)) for spelled in recorded)
+    for name in {*steps, *loaded} - known:
         if session.locate(name).columns:
             found[name] = False
     records = {name: recorded.get(Entry.of(name, {}, session).table_name, {}) for name in found}
@@ -91,13 +92,6 @@ def take_inventory(config: Config, session: WarehouseSession, *, is_file: bool) 
             stored = replace(stored, columns=[_as_meant(c, meant) for c in stored.columns])
             items.append(Item(config.target(step) if step else plain, stored, records[name], meant))
     return Inventory([_like_its_table(item, items) for item in items], views, sorted(elsewhere))
-
-
-def _parsed(spelled: str, session: WarehouseSession) -> TableName:
-    import sqlglot
-
-    table = sqlglot.to_table(spelled, dialect=session.dialect.name)
-    return session.resolve(TableName(table.db or None, table.name))
 
 
 def _declared(
