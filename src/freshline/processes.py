@@ -18,6 +18,21 @@ if sys.platform == "win32":
 else:
     OWN_GROUP = {"start_new_session": True}
 
+_NO_PLUGINS = "PYDANTIC_DISABLE_PLUGINS"
+_own_variables: set[str] = set()
+
+
+def disable_pydantic_plugins() -> None:
+    """Pydantic would search every installed package for them, and they get to see the passwords."""
+    if _NO_PLUGINS not in os.environ:
+        os.environ[_NO_PLUGINS] = "1"
+        _own_variables.add(_NO_PLUGINS)
+
+
+def inherited() -> dict[str, str]:
+    """The environment for a program that we start, without what we set only for ourselves."""
+    return {name: value for name, value in os.environ.items() if name not in _own_variables}
+
 
 def run_quietly(command: Sequence[str], deadline: Deadline) -> str:
     """Run a program and give its error output. If the step is stopped, so are all its processes."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from freshline.errors import FreshlineError
+from freshline.processes import inherited
 
 # The rest of the environment may hold secrets that are not the other user's to read.
 _PASSED_ON = ("PATH", "LANG", "LANGUAGE", "TZ")
@@ -31,10 +32,10 @@ class Identity:
     def of(cls, run_as: str | None) -> Self:
         """Raises `FreshlineError` if this process cannot become that user."""
         if not run_as:
-            return cls(os_user() or "of this process", os.environ)
+            return cls(os_user() or "of this process", inherited())
         if sys.platform == "win32":
             if is_same_account(run_as, os_user(), os.environ.get("USERDOMAIN", "")):
-                return cls(run_as, os.environ)
+                return cls(run_as, inherited())
             raise _refusal(run_as, "Windows starts a program as another user only from a task")
         import pwd
 
@@ -45,7 +46,7 @@ class Identity:
                 f"The job has run_as: {run_as}, and this machine has no such user."
             ) from None
         if user.pw_uid == os.geteuid():
-            return cls(run_as, os.environ)
+            return cls(run_as, inherited())
         if os.geteuid() != 0:
             raise _refusal(run_as, "only root can start a program as another user")
         kept = {k: v for k, v in os.environ.items() if k in _PASSED_ON or k.startswith("LC_")}

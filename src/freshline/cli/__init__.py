@@ -3,7 +3,6 @@
 import atexit
 import gc
 import importlib
-import os
 import sys
 from typing import Annotated, Any
 
@@ -13,6 +12,7 @@ from typer.core import TyperArgument, TyperCommand, TyperGroup
 from freshline.cli.options import ConfigOption
 from freshline.cli.output import complain, prepare_streams
 from freshline.errors import FreshlineError, Held, UsageError, Waiting, suggest
+from freshline.processes import disable_pydantic_plugins
 
 # A command's module under freshline.cli, and in it a function or, for a group, a `typer.Typer`.
 COMMANDS = {
@@ -122,8 +122,7 @@ def main() -> None:
     # A fifth of a small run went into collecting garbage among modules, as they load and at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # Pydantic would search every installed package for plug-ins, which get to see the passwords.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    disable_pydantic_plugins()
     prepare_streams()
     try:
         # On Windows, expanding arguments would turn the * of a query into file names.

@@ -11,12 +11,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from freshline import secrets
+from freshline import processes, secrets
 from freshline.config import Config
 from freshline.runs.request import RunRequest
 from freshline.schedule.child import SECONDS_TO_LEAVE, Assignment
 
-_START = "from freshline.schedule.child import main; main()"
+_START = (
+    "from freshline import processes; processes.disable_pydantic_plugins(); "
+    "from freshline.schedule.child import main; main()"
+)
 # A child that has done real work is replaced, which gives its memory back.
 _BUSY_SECONDS = 60
 _IDLE_SECONDS = 30
@@ -31,6 +34,7 @@ class Child:
             [sys.executable, "-P", "-c", _START, *warm],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            env=processes.inherited(),
         )
         self.pid = self._process.pid
         self.busy_seconds = 0.0

@@ -19,7 +19,7 @@ from freshline.config.dbt import DbtAction, Graph
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
 from freshline.folders import make_folder
-from freshline.processes import OWN_GROUP, as_variables, end_tree
+from freshline.processes import OWN_GROUP, as_variables, end_tree, inherited
 from freshline.secrets import redactor
 from freshline.services.files import write_whole
 
@@ -103,7 +103,7 @@ class DbtProject:
         write_whole(self.settings.graph_file, json.dumps(graph).encode())
 
     def _output(self, command: list[str], deadline: Deadline) -> list[str]:
-        environment = os.environ | self.variables
+        environment = inherited() | self.variables
         try:
             process = subprocess.Popen(
                 command,

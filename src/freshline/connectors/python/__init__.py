@@ -5,7 +5,6 @@ cannot disturb the run by what it prints, imports or changes.
 """
 
 import contextlib
-import os
 import pickle
 import re
 import subprocess
@@ -18,7 +17,7 @@ from pydantic import AfterValidator, Field
 from freshline import secrets
 from freshline.config.values import Settings as BaseSettings
 from freshline.errors import FreshlineError
-from freshline.processes import OWN_GROUP, end_tree, has_ended
+from freshline.processes import OWN_GROUP, end_tree, has_ended, inherited
 from freshline.source.contract import BatchSource, SourceContext
 
 _GRACE_SECONDS = 3
@@ -90,7 +89,7 @@ class PythonSource(BatchSource):
                 # -P: a file of the project must not stand in for a module that freshline imports.
                 [sys.executable, "-P", "-u", "-m", f"{__name__}.child"],
                 cwd=self.context.folder,
-                env=defaults | dict(os.environ),
+                env=defaults | inherited(),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=sink,
