@@ -66,3 +66,13 @@ def test_the_size_of_another_warehouse_raises_nothing(rig):
     rig.configure(warehouse={"url": "duckdb:///dev.duckdb", "size_limit": "1KB"})
     assert rig.slot("j", "08:30") is None
     assert rig.new_subjects() == []
+
+
+def test_a_task_tells_when_another_warehouse_has_taken_its_slot(rig):
+    use(rig, "dev", tables={"sales": {"from": "shop.sales"}}, jobs=hourly("sales"))
+    assert rig.slot("j", "08:00") == "updated"
+    assert rig.slot("j", "08:01") is None and rig.new_mails() == []
+    use(rig, "live")
+    assert rig.slot("j", "08:02") is None
+    [mail] = rig.new_mails()
+    assert "for another warehouse" in mail.get_content()

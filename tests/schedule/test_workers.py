@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sqlite3
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -247,3 +248,44 @@ def test_a_worker_keeps_to_its_concurrency_and_its_children_show_no_secret(rig):
         leak = rig.ended(ask(rig, "leak"))
     assert ended[2].started_at >= min(run.ended_at for run in ended[:2])
     assert [line.message for line in rig.project.store.lines(leak.id)] == ["***"]
+
+
+def test_a_worker_does_not_start_beside_one_that_has_another_warehouse(rig):
+    jobs = {"j": {"run": "note", "schedule": {"every": "1s"}}}
+    rig.configure(warehouse="duckdb:///live.duckdb", actions={"note": noting("runs")}, jobs=jobs)
+    other = json.loads(rig.path.read_text()) | {"warehouse": "duckdb:///dev.duckdb", "jobs": {}}
+    first = rig.start("worker")
+    eventually(lambda: rig.lines("runs"))
+    path = rig.folder / "other.yaml"
+    path.write_text(json.dumps(other))
+    with (
+        pytest.raises(UsageError, match="has another warehouse"),
+        Worker(path),
+    ):
+        pass
+    so_far = len(rig.lines("runs"))
+    eventually(lambda: len(rig.lines("runs")) > so_far + 1)
+    first.kill()
+    first.wait()
+    with Worker(path) as worker:
+        assert worker.is_well
+
+
+@pytest.mark.parametrize("own", [{}, {"PYDANTIC_DISABLE_PLUGINS": "1"}])
+def test_a_command_inherits_no_variable_that_freshline_set_for_itself(rig, monkeypatch, own):
+    monkeypatch.delenv("PYDANTIC_DISABLE_PLUGINS", raising=False)
+    for name, value in own.items():
+        monkeypatch.setenv(name, value)
+    show = python("import os; print(*os.environ, file=open('seen', 'a'))", needs="sales")
+    subprocess.run(show["command"], cwd=rig.folder, check=True)
+    rig.add("sales")
+    rig.configure(tables={"sales": {"from": "shop.sales"}}, actions={"show": show})
+    assert rig.command("run").returncode == 0
+    rig.add("sales")
+    rig.start("worker")
+    rig.ended(ask(rig, "sales", "show"))
+    plain, by_run, by_worker = (
+        {name for name in line.split() if not name.startswith("FRESHLINE_")}
+        for line in rig.lines("seen")
+    )
+    assert by_run == by_worker == plain | {"PYTHONIOENCODING"}

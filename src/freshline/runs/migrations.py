@@ -281,6 +281,8 @@ MIGRATIONS = (
 
     alter table freshline_workers add column only_labelled boolean not null default false;
 
+    alter table freshline_workers add column warehouse bigint not null default 0;
+
     {keys_by_warehouse};
 
     alter table freshline_runs add column cancelled boolean not null default false;

@@ -8,6 +8,7 @@ import socket
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from freshline.errors import UsageError
 from freshline.runs.database import Database, update, upsert
 from freshline.runs.project import Project
 from freshline.runs.request import system_clock
@@ -51,6 +52,7 @@ def workers(project: Project) -> list[WorkerState]:
     held = queued_runs(project)
     now = _now(project, database)
     for row in rows:
+        del row["warehouse"]
         row["only_labelled"] = bool(row["only_labelled"])
         if row["state"] != "stopped" and row["silent_until"] < now:
             row["state"] = "lost"
@@ -88,6 +90,26 @@ class Membership:
         self._facts = {"id": self.id, "host": host, "process": os.getpid()}
         self._facts |= {"labels": sorted(labels), "only_labelled": only_labelled}
         self._seen_at = system_clock()
+
+    def refuse_other_warehouse(self) -> None:
+        """Only the newest configuration starts jobs, so those of the other would stop unnoticed."""
+        project = self._live.project
+        for row in self._database.rows(
+            "select id from freshline_workers "
+            "where state = 'working' and silent_until > ? and warehouse not in (0, ?)",
+            *(_now(project, self._database), project.store.warehouse),
+        ):
+            if not self._has_died(row["id"]):
+                raise UsageError(
+                    f"The worker {row['id']} uses this state database, and has another warehouse. "
+                    "This worker was not started.",
+                    remedy="Give each project its own `state`. If both have one warehouse, give it "
+                    "one host name. If it has moved, stop that worker first.",
+                )
+
+    def _has_died(self, worker: str) -> bool:
+        # A file lock ends only with its process; a server's also ends with a restart.
+        return self._live.project.config.state.is_file and self._database.is_free(_lock(worker))
 
     def join(self) -> None:
         self._facts["started_at"] = _now(self._live.project, self._database)
@@ -128,9 +150,7 @@ class Membership:
             self.id,
         ):
             worker = row["id"]
-            # A file lock ends only with its process; a server's also ends with a restart.
-            has_died = project.config.state.is_file and database.is_free(_lock(worker))
-            if not has_died and row["silent_until"] >= now:
+            if not self._has_died(worker) and row["silent_until"] >= now:
                 continue
             # A frozen worker may be half way through a transaction.
             database.evict(_lock(worker))
@@ -152,6 +172,7 @@ class Membership:
             "seen_at": now,
             "silent_until": now + settings.takeover_after,
             "concurrency": settings.concurrency,
+            "warehouse": version.project.store.warehouse,
             "config": version.fingerprint,
             "config_saved_at": version.saved_at,
             "config_error": self._live.error,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from freshline.runs.database import StateError
 from freshline.runs.observer import Observer
@@ -24,6 +25,7 @@ _POLL_SECONDS = 0.5
 _WATCH_SECONDS = 2
 # By then a task has long since begun the run that it recorded.
 _NEVER_BEGUN = timedelta(minutes=2)
+_JUST_NOW = timedelta(minutes=15)
 
 Stopping = Callable[[Callable[[str], None]], AbstractContextManager[object]]
 """Surrounds a run, and may call the function that it is given with a reason to end the task."""
@@ -71,10 +73,28 @@ def _run_slot(
                     run, was_stopped = _execute(project, again, observer, stopping)
         if was_stopped:
             break
+    if not decided:
+        _tell_of_taken_slot(project, job)
     scheduler.tick(only_windows=True)
     housekeeping(project)
     alerts.send_heartbeat(project)
     return decided, run
+
+
+def _tell_of_taken_slot(project: Project, job: str) -> None:
+    """All who share a state database share its slots, and each slot is run once."""
+    for row in project.store.database.rows(
+        "select slot_at, run from freshline_slots s join freshline_runs r on r.id = s.run "
+        "where s.job = ? and slot_at > ? and r.warehouse not in (0, ?)",
+        *(job, project.now() - _JUST_NOW, project.store.warehouse),
+    ):
+        reason = (
+            f"Run {row['run']} took this slot for another warehouse. "
+            "Give each project its own `state`."
+        )
+        project.store.database.transaction(
+            partial(alerts.slot_missed, project, job, row["slot_at"], reason)
+        )
 
 
 def _next_try(

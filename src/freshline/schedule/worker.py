@@ -105,6 +105,7 @@ class Worker:
             raise UsageError("This process already has a worker, or this one has been stopped.")
         with telling_of_outage(self.live.project), contextlib.ExitStack() as exits:
             exits.callback(_one_per_process.release)
+            self._membership.refuse_other_warehouse()
             exits.callback(self._children.close)
             self._children.keep_one_ready()
             self._membership.join()
