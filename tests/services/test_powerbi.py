@@ -137,6 +137,25 @@ def test_only_changed_tables(shop, powerbi, model, configure, dedicated, tables,
     assert [job.tables for job in powerbi.jobs] == [[], refreshed]
 
 
+def test_a_model_that_missed_earlier_changes_is_refreshed_whole(shop, powerbi, configure):
+    powerbi.add("Live", "Sales", source=shop.sales, tables=tuple(TABLES))
+    for settings in ({"refresh": False}, {}, {"model": "Live/Sales"}, {"model": "Live/Sales"}):
+        configure(needs="branch", tables=TABLES, **settings)
+        shop.execute("insert into branch select 'West ' || count(*) from branch")
+        shop.run_well()
+    assert [job.tables for job in powerbi.jobs] == [[], [], ["Branch"]]
+
+
+def test_after_a_wrong_value_the_model_is_refreshed_whole(shop, powerbi, model, configure):
+    configure(needs="branch", tables=TABLES, verify=CHECKS[1])
+    shop.run_well("all-tables", "kpi")
+    model.rows = model.rows[:1]
+    shop.execute("insert into branch values ('West')")
+    assert "The dashboard is wrong" in shop.failure("kpi")
+    shop.run_well()
+    assert [job.tables for job in powerbi.jobs] == [[], ["Branch"], []]
+
+
 def test_failure_of_some_tables_gives_the_engines_message(shop, powerbi, configure):
     configure(tables={"Sale": "sales", "Branch": "branch"})
     shop.run_well("all-tables", "kpi")

@@ -4,7 +4,7 @@ from typing import Any
 
 from freshline.actions.context import ActionContext
 from freshline.actions.dashboard import Dashboard
-from freshline.actions.dashboard.verify import DashboardRows
+from freshline.actions.dashboard.verify import DashboardRows, Mismatch
 from freshline.config.exports import ExportChoice
 from freshline.config.powerbi import PowerBiAction, PowerBiService, PowerBiVerify
 from freshline.errors import FreshlineError
@@ -14,6 +14,8 @@ from freshline.services.powerbi.reports import Report
 from freshline.wording import listing
 
 _QUOTA_WARNING = SHARED_QUOTA - 2
+# In the action's memory: the model that had all the data at the last success, and its `tables`.
+_UP_TO_DATE = "up_to_date"
 
 
 class PowerBi(Dashboard):
@@ -34,6 +36,20 @@ class PowerBi(Dashboard):
     def _model(self) -> Model:
         self._found = self._found or self._api.find_model(self._settings.model)
         return self._found
+
+    @property
+    def _model_and_tables(self) -> list[Any]:
+        return [self._model.id, {name: list(of) for name, of in self._settings.tables.items()}]
+
+    def run(self) -> str:
+        memory = self.context.memory
+        try:
+            said = super().run()
+        except Mismatch:
+            memory.put(_UP_TO_DATE, None)
+            raise
+        memory.put(_UP_TO_DATE, self._model_and_tables if self._settings.refresh else None)
+        return said
 
     def subject(self) -> str:
         return str(self._model)
@@ -96,6 +112,8 @@ class PowerBi(Dashboard):
     def _tables_to_refresh(self) -> list[str]:
         """The model's tables with new data; none where the whole model must be refreshed."""
         context, sources = self.context, self._settings.tables
+        if context.memory.get(_UP_TO_DATE) != self._model_and_tables:
+            return []
         mapped = {step for steps in sources.values() for step in steps}
         for step in context.config.needs[context.name]:
             if step in context.config.actions:
