@@ -5,6 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from urllib.parse import quote
 
+import duckdb
 import psycopg
 import pytest
 
@@ -26,6 +27,39 @@ def test_odd_names_load_and_nothing_is_overwritten(site):
     assert len(run.steps) == len(names) + 2
     assert "already exists" in site.cli("init", "sqlite:///shop.db", status=2)
     assert site.path.read_bytes() == written
+
+
+def test_a_large_source_loses_no_table_to_a_name_that_is_taken(site):
+    names = ["*", "nightly", "nightly_2", *(f"t{number}" for number in range(30))]
+    for name in names:
+        site.sql(f'create table "{name}" (id integer)')
+    site.cli("init", "sqlite:///shop.db")
+    run = site.project().run("nightly")
+    assert [step.outcome for step in run.steps] == ["updated"] * (len(names) + 2)
+
+
+def test_the_source_never_becomes_its_own_warehouse(site):
+    source = site.folder / "warehouse.duckdb"
+    with duckdb.connect(source) as connection:
+        connection.execute("create table sales as select 1 as id")
+    before = source.read_bytes()
+    site.cli("init", "duckdb:///warehouse.duckdb")
+    assert site.project().run().outcome == "updated"
+    assert source.read_bytes() == before
+
+
+def test_awkward_schemas_of_a_large_source_all_load(site, postgres):
+    url = postgres.new_database()
+    schemas = ["public", "old data", "a.b", "a", "a_b", "Sales", "sales", "${HOME}"]
+    with psycopg.connect(url) as source:
+        for schema in schemas:
+            source.execute(f'create schema if not exists "{schema}"')
+            for table in ("c", "b_c", "Order", "order"):
+                source.execute(f'create table "{schema}"."{table}" (id int primary key)')
+    write_project(site.path, url)
+    run = site.project().run()
+    assert [step.text for step in run.steps if step.outcome != "updated" or step.warnings] == []
+    assert len(run.steps) == 4 * len(schemas)
 
 
 def test_a_source_that_cannot_be_read_leaves_no_file(site):

@@ -14,10 +14,11 @@ from freshline.config.variables import Variables, literal
 from freshline.errors import FreshlineError, UsageError
 from freshline.names import ALL_TABLES, BOOKKEEPING_PREFIX
 from freshline.source import CatalogueEntry, catalogue
-from freshline.source.suggestions import likely_cursor, origin, step_names
+from freshline.source.suggestions import likely_cursor, origin
 from freshline.starter.patterns import SchemaEntry, as_patterns
 
 _JOB = "nightly"
+_WAREHOUSE = "warehouse.duckdb"
 _LOGIN_PASSWORD = re.compile(r"(?<=://)([^:/]*:)(.*)(?=@)", re.S)
 _OPTION_SECRET = re.compile(rf"([?&](?:{'|'.join(SECRET_OPTIONS)})=)([^&]*)")
 
@@ -84,12 +85,15 @@ def write_project(
     if not entries:
         raise UsageError(f"{url} has no tables that this login can read. Nothing was written.")
     dotenv = Dotenv(folder)
-    target = "duckdb:///warehouse.duckdb"
     if warehouse:
         target = _portable(warehouse, "warehouse", folder, dotenv)
+    elif url.is_file and Path(url.database).resolve() == (folder / _WAREHOUSE).resolve():
+        target = f"duckdb:///new_{_WAREHOUSE}"
+    else:
+        target = f"duckdb:///{_WAREHOUSE}"
     patterns, own = as_patterns(entries, [_JOB, ALL_TABLES])
     tables = [_pattern(name, pattern) for pattern in patterns]
-    tables += [_table(step, name, entry) for step, entry in step_names(own, [_JOB]).items()]
+    tables += [_table(step, name, entry) for step, entry in own.items()]
     text = _TEMPLATE.format(
         warehouse=_yaml(target),
         source=_yaml(name),
