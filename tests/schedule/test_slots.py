@@ -66,6 +66,13 @@ def test_catching_up_can_be_turned_off(rig):
     assert [status for _, status, _ in story(rig, "hourly")].count("missed") == 2
 
 
+def test_a_clock_that_was_once_far_ahead_does_not_stop_a_job(rig):
+    morning(rig)
+    for day in ("2027-05-02", "2028-01-01", "2027-05-03", "2027-05-04"):
+        rig.add("sales", day)
+        assert rig.slot("morning", "04:00", day) == "updated"
+
+
 def test_a_long_outage_is_overdue_and_then_logged_in_brief(rig):
     hourly(rig, every="5s")
     scheduler = Scheduler(rig.project)

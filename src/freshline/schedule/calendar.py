@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 from freshline.config import Config
 from freshline.config.schedule import Schedule
@@ -12,7 +12,10 @@ from freshline.config.values import WEEKDAYS
 from freshline.errors import UsageError, suggest
 from freshline.wording import count, listing
 
-__all__ = ["Calendar", "Window", "describe", "require_job"]
+__all__ = ["MOST_AHEAD", "Calendar", "Window", "describe", "require_job"]
+
+MOST_AHEAD = timedelta(days=1)
+"""A stored time that is further in the future was written while the clock was wrong."""
 
 _UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 _MOST_DATES = 4

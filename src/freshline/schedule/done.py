@@ -9,7 +9,7 @@ from freshline.runs.database import Row
 from freshline.runs.dependencies import configured_dependencies
 from freshline.runs.project import Project
 from freshline.runs.results import Outcome
-from freshline.schedule.calendar import Window
+from freshline.schedule.calendar import MOST_AHEAD, Window
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,11 @@ def progress(project: Project, job: str, window: Window, *, by_group: bool = Tru
         "r.outcome as run_outcome "
         "from freshline_steps s join freshline_runs r on r.id = s.run "
         f"where s.step in ({', '.join('?' * len(steps)) or 'null'}) and s.started_at >= ? "
-        "and r.warehouse in (0, ?) "
+        "and s.started_at < ? and r.warehouse in (0, ?) "
         "order by s.started_at, r.started_at, r.id",
         *steps,
         window.opens,
+        project.now() + MOST_AHEAD,
         project.store.warehouse,
     )
     # A run under way neither completes the day nor undoes it.

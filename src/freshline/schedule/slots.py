@@ -14,7 +14,7 @@ from freshline.runs.messages import some_of
 from freshline.runs.project import Project
 from freshline.runs.request import RunRequest
 from freshline.schedule import alerts, requests
-from freshline.schedule.calendar import Calendar, Window, require_job
+from freshline.schedule.calendar import MOST_AHEAD, Calendar, Window, require_job
 from freshline.schedule.done import progress
 from freshline.schedule.notices import ping
 from freshline.schedule.retrying import retry_of, stalled_jobs
@@ -189,20 +189,24 @@ class Scheduler:
         return not slot or slot > now
 
     def _job_rows(self, now: datetime) -> dict[str, Row]:
-        """The jobs' rows. A schedule that is new, changed or switched on starts from now."""
+        """The jobs' rows. A schedule that is new, changed or switched on starts from now.
+
+        So does one that was decided far into the future, and would wait until then.
+        """
         rows = {row["job"]: row for row in self._database.rows("select * from freshline_jobs")}
         changes = []
         for job in [self._task] if self._task else sorted(rows.keys() | self._signatures.keys()):
             old, new = rows[job]["schedule"] if job in rows else "", self._signatures.get(job, "")
-            if old != new:
+            last = rows[job]["decided_until"] if job in rows else None
+            is_ahead = last and last > now + MOST_AHEAD
+            if old != new or is_ahead:
                 start = self._first_cursor(job, now)
-                last = rows[job]["decided_until"] if job in rows else None
                 changes += [
                     ("insert into freshline_jobs (job) values (?) on conflict do nothing", [job]),
                     (
                         "update freshline_jobs set schedule = ?, decided_until = ?, "
                         "window_at = null where job = ? and schedule = ?",
-                        [new, max(start, last or start), job, old],
+                        [new, start if is_ahead else max(start, last or start), job, old],
                     ),
                 ]
         if changes:
