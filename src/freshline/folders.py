@@ -10,13 +10,31 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from freshline.errors import FreshlineError
+
+T = TypeVar("T")
 
 OWN_FOLDER = ".freshline"
 SHARING_VIOLATIONS = (32, 33)
 """Windows' errors for a file that another program has open, or has locked a part of."""
-_REPLACING_SECONDS = 2 if sys.platform == "win32" else 0
+_HELD_SECONDS = 2 if sys.platform == "win32" else 0
+
+
+def when_free(use_file: Callable[[], T]) -> T:
+    """Call `use_file`, and again for a moment if it is denied.
+
+    Windows denies access while another program, such as a virus scanner, has the file open.
+    """
+    give_up = time.monotonic() + _HELD_SECONDS
+    while True:
+        try:
+            return use_file()
+        except PermissionError:
+            if time.monotonic() >= give_up:
+                raise
+        time.sleep(0.05)
 
 
 @contextlib.contextmanager
@@ -24,7 +42,7 @@ def draft_of(path: Path, content: bytes) -> Iterator[Path]:
     """A complete file beside `path` and with its permissions, to be renamed over it."""
     if exists := path.exists():
         # Renaming over a file needs no right to write it, but a read-only file is meant to stay.
-        path.open("r+b").close()
+        when_free(lambda: path.open("r+b").close())
     handle, name = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
     draft = Path(name)
     try:
@@ -40,20 +58,13 @@ def draft_of(path: Path, content: bytes) -> Iterator[Path]:
 
 
 def replace_file(path: Path, draft: Path, check: Callable[[], None] = lambda: None) -> None:
-    """Rename `draft` over `path`. `check` comes before each try, and raises to keep `path`.
+    """Rename `draft` over `path`. `check` comes before each try, and raises to keep `path`."""
 
-    Windows refuses while either is open, as in a virus scanner or a worker that reads it.
-    """
-    give_up = time.monotonic() + _REPLACING_SECONDS
-    while True:
+    def replace() -> None:
         check()
-        try:
-            draft.replace(path)
-            return
-        except PermissionError:
-            if time.monotonic() >= give_up:
-                raise
-        time.sleep(0.05)
+        draft.replace(path)
+
+    when_free(replace)
 
 
 def temporary_folder(inside: Path | None = None) -> tempfile.TemporaryDirectory[str]:

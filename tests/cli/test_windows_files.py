@@ -64,7 +64,7 @@ def held_briefly(monkeypatch):
             holding.callback(then)
             holding.enter_context(held(path, sharing=3))
             monkeypatch.setattr(time, "sleep", lambda seconds: holding.close())
-            monkeypatch.setattr("freshline.folders._REPLACING_SECONDS", 60)
+            monkeypatch.setattr("freshline.folders._HELD_SECONDS", 60)
 
         yield hold
 
@@ -73,7 +73,7 @@ def test_a_file_that_is_held_briefly_is_replaced(site, held_briefly):
     site.configure()
     held_briefly(site.path)
     file = open_config_file(site.path)
-    file.save({"jobs": {"late": {"run": ["sales"]}}}, file.version)
+    file.write(file.change({"jobs": {"late": {"run": ["sales"]}}}))
     assert "late" in site.path.read_text()
     held_briefly(site.path)
     write_whole(site.path, b"new")
@@ -126,7 +126,7 @@ def test_a_save_from_the_editor_keeps_the_access_list(site):
     close_to_others(site.path)
     before = admitted(site.path)
     file = open_config_file(site.path)
-    file.save({"jobs": {"late": {"run": ["sales"]}}}, file.version)
+    file.write(file.change({"jobs": {"late": {"run": ["sales"]}}}))
     assert "late" in site.path.read_text()
     assert admitted(site.path) == before
 

@@ -185,7 +185,7 @@ def path(tmp_path):
 
 def save_jobs(path, **jobs):
     file = open_config_file(path)
-    return file.save({"jobs": file.section("jobs") | jobs}, file.version)
+    return file.write(file.change({"jobs": file.section("jobs") | jobs}))
 
 
 def test_an_invalid_change_is_refused(path):
@@ -197,9 +197,8 @@ def test_an_invalid_change_is_refused(path):
 def test_a_file_that_changed_meanwhile_is_refused(path):
     file = open_config_file(path)
     path.write_bytes(FILE.encode() + b"# by hand\n")
-    for attempt in (file, open_config_file(path)):
-        with pytest.raises(EditConflict):
-            attempt.save({"jobs": {}}, file.version)
+    with pytest.raises(EditConflict):
+        file.write(file.change({"jobs": {}}))
     assert path.read_text() == FILE + "# by hand\n"
     assert sorted(p.name for p in path.parent.iterdir()) == [".freshline", "freshline.yaml"]
 

@@ -2,6 +2,7 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -197,3 +198,73 @@ def test_a_command_on_one_line_runs(shop):
     (shop.folder / "my tool").touch()
     admin.edit(address, {"name": "tool", "command": "./my tool"})
     assert shop.project.config.actions["tool"].command == ("./my tool",)
+
+
+def test_stars_that_hide_no_secret_are_text(open_shop):
+    shop = open_shop(CONFIG.replace("subject: Sales", 'subject: "*** Sales ***"'))
+    saved = shop.person().edit(REPORT, {"email.subject": "*** Takings ***"})
+    assert saved.status_code == 303, alert(saved)
+    assert shop.project.config.actions["report"].email.subject == "*** Takings ***"
+
+
+def test_a_list_keeps_a_comma_in_quotes(shop):
+    to = ('"Lee, Ann" <ann@example.org>', "Bo <bo@example.org>")
+    assert shop.person().edit(REPORT, {"email.to": ", ".join(to)}).status_code == 303
+    assert shop.project.config.actions["report"].email.to == to
+
+
+def test_a_name_on_two_lines_is_refused(shop):
+    typed = {"name": "tidy", "command": "tidy", "env": "REGION: north\r\nREGION: south"}
+    assert "REGION is on two lines" in alert(shop.person().edit("/edit/action?kind=command", typed))
+
+
+def test_awkward_secrets_reach_dotenv_as_they_were_meant(shop):
+    admin = shop.person()
+    env = "API_TOKEN: kiwi-plum \r\nTARGET: postgresql://ann:fig%40lime@db/shop"
+    typed = {"name": "tidy", "command": "tidy", "env": env}
+    assert admin.edit("/edit/action?kind=command", typed).status_code == 303
+    typed = {"name": "erp", "host": "db", "user": "ann", "password": "***pear", "untested": "on"}
+    assert admin.edit("/edit/source", typed | {"database": "erp"}).status_code == 303
+    assert not any(secret in shop.path.read_text() for secret in ("kiwi", "lime", "pear"))
+    config = shop.project.config
+    assert config.sources["erp"].url.password == "***pear"
+    assert config.actions["tidy"].env == {
+        "API_TOKEN": "kiwi-plum",
+        "TARGET": "postgresql://ann:fig%40lime@db/shop",
+    }
+
+
+@pytest.mark.parametrize(
+    ("section", "entry"),
+    [
+        ("tables", "far: {file: 'sftp://127.0.0.1/in/a.csv'}"),
+        ("actions", "far: {publish: {tables: sales, to: 'sftp://127.0.0.1/out'}}"),
+    ],
+)
+def test_the_login_of_remote_files_is_not_deleted_from_under_them(open_shop, section, entry):
+    service = "drop: {type: sftp, host: 127.0.0.1, user: ann, password: kiwi-plum}"
+    config = CONFIG.replace("services:\n", f"services:\n  {service}\n")
+    shop = open_shop(config.replace(f"\n{section}:\n", f"\n{section}:\n  {entry}\n"))
+    refused = shop.person().edit("/edit/service?name=drop", {"do": "delete"})
+    assert refused.status_code == 400
+    assert "drop is used by far" in alert(refused)
+
+
+@pytest.mark.parametrize("name", ["freshline.yaml", ".env"])
+@pytest.mark.parametrize("refused_modes", ["wa+", "rwa+"], ids=["writing", "reading"])
+def test_a_save_waits_for_a_file_that_is_held_briefly(shop, monkeypatch, name, refused_modes):
+    admin, real_open, refusals = shop.person(), Path.open, []
+    (shop.folder / ".env").write_text("A=1\n")
+    opened = admin.get("/edit/action?kind=command")
+
+    def as_on_windows(path, mode="r", *arguments, **options):
+        if path.name == name and set(mode) & set(refused_modes) and len(refusals) < 3:
+            refusals.append(mode)
+            raise PermissionError(13, "Permission denied", str(path))
+        return real_open(path, mode, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", as_on_windows)
+    monkeypatch.setattr("freshline.folders._HELD_SECONDS", 60)
+    saved = again(admin, opened, {"name": "tidy", "command": "tidy", "env": "API_TOKEN: kiwi-plum"})
+    assert (saved.status_code, len(refusals)) == (303, 3)
+    assert shop.project.config.actions["tidy"].env == {"API_TOKEN": "kiwi-plum"}

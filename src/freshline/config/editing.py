@@ -15,7 +15,7 @@ from freshline.config.model import Config
 from freshline.config.reader import parse_config, read_content
 from freshline.config.splicing import Keys, YamlText
 from freshline.errors import ConfigError, UsageError
-from freshline.folders import OWN_FOLDER, draft_of, make_folder, replace_file
+from freshline.folders import OWN_FOLDER, draft_of, make_folder, replace_file, when_free
 
 SECTIONS = ("sources", "services", "tables", "actions", "jobs")
 _OPENING = """\
@@ -75,11 +75,6 @@ class ConfigFile:
         used = {n: value for n, value in (secrets or {}).items() if f"${{{n}}}" in changed.text}
         return Change(changed.text, parse_config(changed.text, self.path, used), used)
 
-    def save(self, sections: Mapping[str, Any], seen: str) -> Config:
-        """Replace whole sections, if the file still has the version `seen`."""
-        self._require(seen)
-        return self.write(self.change(sections))
-
     def write(self, change: Change) -> Config:
         path, dotenv = self.path.resolve(), Dotenv(self.path.parent)
         dotenv.added |= change.secrets
@@ -87,27 +82,25 @@ class ConfigFile:
             return change.config
 
         def require_unchanged() -> None:
-            self._require(_version(path.read_bytes()) if path.exists() else "")
+            if self.version != (_version(path.read_bytes()) if path.exists() else ""):
+                raise EditConflict(f"{self.path.name} changed just now.", remedy="Save again.")
 
         try:
             with (
                 draft_of(path, change.text.encode()) as draft,
                 FileLock(make_folder(self.path.parent / OWN_FOLDER / "locks") / "editing.lock"),
             ):
-                require_unchanged()
-                dotenv.save()
+                when_free(require_unchanged)
+                when_free(dotenv.save)
                 replace_file(path, draft, require_unchanged)
         except OSError as error:
             file = ".env" if ".env" in Path(error.filename or "").name else self.path.name
             raise ConfigError(
                 f"{file} cannot be written: {error.strerror}.",
-                remedy="Let the server's user write the file and its folder.",
+                remedy="Close any program that holds it, and let the server's user write the file "
+                "and its folder.",
             ) from error
         return change.config
-
-    def _require(self, version: str) -> None:
-        if version != self.version:
-            raise EditConflict(f"{self.path.name} changed just now.", remedy="Save again.")
 
 
 def open_config_file(path: Path) -> ConfigFile:

@@ -17,6 +17,7 @@ from freshline.config.pluggable import Pluggable
 from freshline.config.values import ESCAPED, QUOTE_BACKSLASHES, Misplaced, refuse_escapes
 from freshline.config.variables import Variables
 from freshline.errors import ConfigError, suggest
+from freshline.folders import when_free
 from freshline.secrets import redact, remember_name
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ def read_content(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"{path} is larger than {MAX_BYTES // 2**20} MB.")
-        content = path.read_bytes()
+        content = when_free(path.read_bytes)
     except FileNotFoundError:
         raise ConfigError(
             f"There is no {path}.",

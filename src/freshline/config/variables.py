@@ -10,6 +10,7 @@ from freshline import secrets
 from freshline.config.odbc import in_connection_string
 from freshline.config.values import refuse_escapes
 from freshline.errors import ConfigError, FreshlineError, import_extra
+from freshline.folders import when_free
 
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*|(?:file|keyring):[^}]+)\}")
 _URL_START = re.compile(r"\s*[A-Za-z][\w+]*://")
@@ -24,7 +25,7 @@ class Variables:
         self._folder = folder
         file = folder / ".env"
         self._dotenv = {**read_dotenv(file), **(unsaved or {})}
-        self._written = file.read_text(encoding="utf-8-sig") if file.is_file() else ""
+        self._written = when_free(lambda: file.read_text("utf-8-sig")) if file.is_file() else ""
 
     def expand(self, text: str, *, secret: bool = False, is_odbc: bool = False) -> str:
         """Replace each reference; `$${NAME}` stays as `${NAME}`. Raises ValueError."""
@@ -97,7 +98,7 @@ def read_dotenv(path: Path) -> dict[str, str | None]:
             return {}
         from dotenv import dotenv_values
 
-        return dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+        return when_free(lambda: dotenv_values(path, interpolate=False, encoding="utf-8-sig"))
     except (OSError, UnicodeError) as error:
         raise ConfigError(_unreadable(str(path), error)) from None
 

@@ -28,6 +28,7 @@ _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
 _LABELS = {"of": "Table or action", "oauth": "OAuth", "bcc": "Blind copy to", "when": "Only when"}
 _RARE = ("ca_file", "request_timeout")
 _ON_SHORTHAND = re.compile(r" [^.]* alone (is enough|may stand)[^.]*\.")
+_UP_TO_A_COMMA = re.compile(r'(?:"[^"]*"|[^,])+')
 _DEEPEST = 4
 _PROBE = "\0"
 
@@ -95,7 +96,7 @@ class Field:
             case "lines" | "steps", _:
                 return lines or None
             case "pairs", _:
-                return dict(map(self._pair, lines)) or None
+                return self._pairs(lines) or None
             case "number", digits if re.fullmatch(r"0|[1-9]\d{0,17}", digits, re.ASCII):
                 return int(digits)
             case "choice", "true" | "false" as word:
@@ -108,11 +109,16 @@ class Field:
         short = self.item_shorthand
         return [{short: item} if short and _is_plain(item) else item for item in items]
 
-    def _pair(self, line: str) -> tuple[str, str]:
-        name, colon, value = line.partition(": " if ": " in line else ":")
-        if not (colon and name.strip()):
-            raise UsageError(f"{self.label}: Write each line as name: value.")
-        return name.strip(), value.strip()
+    def _pairs(self, lines: Sequence[str]) -> dict[str, str]:
+        pairs = {}
+        for line in lines:
+            name, colon, value = map(str.strip, line.partition(": " if ": " in line else ":"))
+            if not (colon and name):
+                raise UsageError(f"{self.label}: Write each line as name: value.")
+            if name in pairs:
+                raise UsageError(f"{self.label}: {name} is on two lines. Keep one of them.")
+            pairs[name] = value
+        return pairs
 
 
 def _is_plain(value: Any) -> bool:
@@ -124,10 +130,11 @@ def _text(value: Any) -> str:
 
 
 def _listed(text: str) -> list[str]:
-    items = []
+    items: list[str] = []
     for part in text.split(";"):
         # As Outlook writes them: Lee, Ann <ann@example.org>; Ray, Bo <bo@example.org>
-        items += [part] if part.count("@") == 1 and "<" in part else part.split(",")
+        is_one_address = part.count("@") == 1 and "<" in part
+        items += [part] if is_one_address else _UP_TO_A_COMMA.findall(part)
     return [item.strip() for item in items if item.strip()]
 
 

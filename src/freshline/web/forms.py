@@ -128,6 +128,7 @@ class Form(Part):
 
     def __init__(self, fields: Sequence[Field], entry: Mapping[str, Any]) -> None:
         self._hidden: dict[str, Any] = {}
+        """Each text with stars that the form shows, and the value that it stands for."""
         self._secret = set(_secret_names(fields))
         super().__init__(fields, self._masked(entry, ()))
 
@@ -157,16 +158,18 @@ class Form(Part):
             return {key: self._unmasked(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self._unmasked(item) for item in value]
-        if not (
-            isinstance(value, str) and MASK in value and (self._hidden or not value.strip("*"))
-        ):
+        if not isinstance(value, str) or MASK not in value:
             return value
-        if value not in self._hidden:
+        if value in self._hidden:
+            return self._hidden[value]
+        # Stars are also ordinary text, as in a SQL comment.
+        hides_a_secret = any(shown != written for shown, written in self._hidden.items())
+        if hides_a_secret or not value.strip("*"):
             raise UsageError(
                 f"A value that you changed still holds {MASK}, which stands for a secret.",
                 remedy="Type the secret again, or write ${NAME} in its place and set NAME in .env.",
             )
-        return self._hidden[value]
+        return value
 
 
 def is_named_secret(keys: Sequence[str]) -> bool:

@@ -16,6 +16,7 @@ from freshline.config.editing import SECTIONS, Change, EditConflict
 from freshline.config.reader import InvalidSettings
 from freshline.config.splicing import as_yaml, same
 from freshline.errors import FreshlineError, UsageError
+from freshline.runs.messages import some_of
 from freshline.secrets import redact
 from freshline.web.access import Page, go_to
 from freshline.web.editors.file import EditedFile, explained
@@ -129,6 +130,12 @@ class Edit(ABC):
         entry = self.form.entry(self.texts)
         is_untouched = self.name and same(entry, self.to_form(self.written))
         return self.written if is_untouched else self.from_form(entry)
+
+    def used_by(self, users: list[str]) -> str:
+        """The sentence for `dependents`, if the entry has users."""
+        if not users:
+            return ""
+        return f"{self.name} is used by {some_of(users)}. Change or delete that first."
 
     def change(self, name: str, entry: Any, **sections: Any) -> Change:
         entries = self.sections_with(self.others | {name: entry})

@@ -8,10 +8,11 @@ from fastapi import HTTPException
 from pydantic import BaseModel
 
 from freshline.config.addresses import MAIL_SERVICE_TYPES
+from freshline.config.file_services import service_for
 from freshline.config.reader import models_in
 from freshline.config.services import Service
+from freshline.config.storage import RemoteUrl
 from freshline.errors import FreshlineError
-from freshline.runs.messages import some_of
 from freshline.web.editors.edit import Edit, Entry
 from freshline.web.fields import Field, fields_of
 
@@ -66,11 +67,14 @@ class ServiceEdit(Edit):
     def dependents(self) -> str:
         config = self.config
         users = [action for action in config.actions if config.service_name(action) == self.name]
-        return (
-            f"{self.name} is used by {some_of(users)}. Change or delete that first."
-            if users
-            else ""
-        )
+        places: list[tuple[str, object]] = [(n, table.file) for n, table in config.entries.items()]
+        for name, action in config.actions.items():
+            places += [(name, place) for place in action.work.places()]
+        own = config.services.get(self.name)
+        for step, place in places:
+            if isinstance(place, RemoteUrl) and service_for(place, config.services) is own:
+                users.append(step)
+        return self.used_by(users)
 
     def page_values(self) -> dict[str, Any]:
         return {

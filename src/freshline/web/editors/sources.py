@@ -10,7 +10,6 @@ from freshline.config import Config
 from freshline.config.sections import SourceSettings
 from freshline.config.splicing import same
 from freshline.errors import UsageError
-from freshline.runs.messages import some_of
 from freshline.web.editors.edit import Edit, Entry
 from freshline.web.fields import Field, fields_of
 from freshline.web.rendering import link
@@ -84,11 +83,7 @@ class SourceEdit(Edit):
         config = self.config
         users = [name for name, table in config.entries.items() if table.source == self.name]
         users += [name for name, job in config.jobs.items() if self.name in job.credentials]
-        return (
-            f"{self.name} is used by {some_of(users)}. Change or delete that first."
-            if users
-            else ""
-        )
+        return self.used_by(users)
 
     def store(self, name: str, entry: Any) -> str:
         if not self.name and not re.fullmatch(r"[\w-]+", name):

@@ -36,10 +36,6 @@ class TypedSecrets:
         def reference(secret: str, setting: str) -> str:
             return self._reference(secret, variable_name(self._owner or keys[0], setting), old)
 
-        def in_pair(found: re.Match[str]) -> str:
-            is_secret = is_named_secret([*keys, found[2]])
-            return found[1] + reference(found[3], found[2]) if is_secret else found[0]
-
         def encoded(before: str, secret: str, setting: str) -> str:
             hidden = reference(unquote(secret), setting)
             return before + (secret if hidden == unquote(secret) else hidden)
@@ -50,17 +46,30 @@ class TypedSecrets:
             is_secret = name == "pwd" or (is_secret_parameter(name) and not name.endswith("file"))
             return encoded(found[1], found[3], name) if is_secret else found[0]
 
+        def in_address(address: str, setting: str = "password") -> str:
+            address = _IN_LOGIN.sub(lambda found: encoded(found[1], found[2], setting), address)
+            return _PARAMETER.sub(in_parameter, address)
+
+        def in_pair(found: re.Match[str]) -> str:
+            start, name, value = found[1], found[2], found[3].rstrip()
+            if is_named_secret([*keys, name]):
+                return start + reference(value, name)
+            # Only in a whole URL is a variable's value encoded again.
+            is_url = re.match(r"\w+://", value)
+            return start + (in_address(value, f"{name}_password") if is_url else value)
+
         if field.is_secret:
             return reference(text, keys[-1])
         if field.kind == "pairs":
             return _PAIR.sub(in_pair, text)
         if keys[-1] in _ADDRESSES and field.kind == "text":
-            text = _IN_LOGIN.sub(lambda found: encoded(found[1], found[2], "password"), text)
-            return _PARAMETER.sub(in_parameter, text)
+            return in_address(text)
         return text
 
     def _reference(self, secret: str, stem: str, old: str) -> str:
-        if not secret.strip(" *") or _REFERENCE.search(secret) or secret.startswith(MASK):
+        """`${NAME}` for a secret. NAME begins with `stem`, unless the `old` text has a name."""
+        is_masked = not secret.strip(" *") or (MASK in old and secret.startswith(MASK))
+        if is_masked or _REFERENCE.search(secret):
             return secret
         stored = read_dotenv(self._file.path.with_name(".env"))
         # A new password replaces the old one, unless something else uses that too.
