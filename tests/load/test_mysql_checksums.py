@@ -4,10 +4,9 @@ import random
 
 import pytest
 
-from freshline.databases.mysql import checksums
 from freshline.errors import Held
 from freshline.load import plan
-from freshline.source import changes
+from freshline.source import changes, single_pass
 from freshline.source.snapshot import Snapshot
 from tests.load.rig import counts, only
 
@@ -25,7 +24,7 @@ def summarized(monkeypatch):
         return summary
 
     monkeypatch.setattr(Snapshot, "summarize", watched)
-    monkeypatch.setattr(checksums, "_MOST_PENDING_ROWS", 100)
+    monkeypatch.setattr(single_pass, "_MOST_PENDING_ROWS", 100)
     monkeypatch.setattr(changes, "PROBED_ROWS", 100)
     monkeypatch.setattr(plan, "LARGE_TABLE_ROWS", 100)
     return sizes

@@ -221,9 +221,11 @@ def test_rows_that_change_during_a_load_are_right_after_the_next(rig, engine, mo
     rig.table()
     into = transfer.Transfer.into
 
-    def after_an_edit(*arguments):
+    def after_an_edit(moving, *arguments):
+        # A snapshot dates from its first read.
+        assert not moving._source.is_empty()
         rig.source.run("update t set v = 1 where id = 5", "insert into t values (9000, 1)")
-        return into(*arguments)
+        return into(moving, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(transfer.Transfer, "into", after_an_edit)

@@ -3,10 +3,11 @@
 import random
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 
 from freshline.columns import BIGINT, Column
-from freshline.source import tuning
+from freshline.source import single_pass, tuning
 from freshline.source.single_pass import RangeTotals
 from tests.load.rig import counts, only
 
@@ -82,21 +83,53 @@ def test_a_views_numbers_get_the_types_that_a_tables_would(rig):
     assert rig.warehouse.value("select typeof(plain) from t") == "DECIMAL(7,2)"
 
 
+@only(["postgres"], ["duckdb", "postgres"])
+def test_a_view_that_several_workers_compute_has_the_checksums_that_one_would_give(rig):
+    rig.source.run(
+        "create table stored as select md5(g::text) as v, nullif(date '2026-01-01' + g % 900,"
+        f" '2026-02-01') as day from generate_series(1, {15 * ROWS}) g",
+        "create view t as select day, upper(v) as v from stored",
+        "analyze stored",
+    )
+    rig.table()
+    assert rig.load().rows_added == 15 * ROWS
+    assert rig.load().rows_read == 0
+
+
+@only(["mariadb"], ["duckdb"])
+def test_wide_decimals_are_sized_alike_with_and_without_a_key(rig):
+    for name, key in (("t", ""), ("u", "primary key")):
+        rig.source.run(
+            f"create table {name}(id int {key}, a decimal(65,30), b decimal(50,2) zerofill)",
+            f"insert into {name} values (1, -123456789.125, 0.5), (2, null, 1000)",
+        )
+        rig.table(name)
+        rig.load(name)
+        assert rig.load(name).rows_read == 0
+    assert rig.warehouse.types("t") == rig.warehouse.types("u")
+    assert rig.warehouse.value("select typeof(a) from t") == "DECIMAL(12,3)"
+    assert rig.warehouse.rows("from t") == rig.warehouse.rows("from u")
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_a_tally_is_the_totals_by_the_narrowest_width_that_will_do(seed, monkeypatch):
     monkeypatch.setattr(tuning, "_ORDERED_RANGES", 16)
-    draw, null = random.Random(seed), 2**62
+    monkeypatch.setattr(single_pass, "_MOST_PENDING_ROWS", 70)
+    draw = random.Random(seed)
     spread = 2 ** draw.randrange(2, 63)
-    positions = [draw.choice([null, *[draw.randrange(-spread, spread)] * 9]) for _ in range(300)]
-    hashes = [draw.randrange(-(2**63), 2**63) for _ in positions]
-    tally = RangeTotals(Column("id", BIGINT), null)
+    positions = [draw.choice([None, *[draw.randrange(-spread, spread)] * 9]) for _ in range(300)]
+    hashes = [draw.randrange(2**64) for _ in positions]
+    tally = RangeTotals(Column("id", BIGINT))
     for start in range(0, 300, 50):
-        tally.add(positions[start : start + 50], hashes[start : start + 50])
+        tally.add(
+            pa.array(positions)[start : start + 50],
+            pa.array(hashes, pa.uint64())[start : start + 50],
+        )
     found = tally.summary()
-    numbers = [None if position == null else position >> found.bits for position in positions]
+    numbers = [None if position is None else position >> found.bits for position in positions]
     sums = Counter()
     for number, row_hash in zip(numbers, hashes, strict=True):
         sums[number] += row_hash
     assert found.ranges == {n: (rows, sums[n] % 2**64) for n, rows in Counter(numbers).items()}
     assert len(found.ranges.keys() - {None}) <= 16
-    assert not found.bits or len({p >> (found.bits - 1) for p in positions if p != null}) > 16
+    assert not found.bits or len({p >> (found.bits - 1) for p in positions if p is not None}) > 16

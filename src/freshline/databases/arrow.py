@@ -52,12 +52,6 @@ def end_to_end(values: pa.Array) -> memoryview:
     return memoryview(data).cast("B")[ends[values.offset] : ends[values.offset + len(values)]]
 
 
-def integers(values: pa.Array) -> Sequence[int]:
-    """The values of 64-bit integers that have no NULL, with no copy."""
-    end = values.offset + len(values)
-    return memoryview(values.buffers()[1]).cast("B")[8 * values.offset : 8 * end].cast("q")
-
-
 def has_far_dates(values: pa.Array) -> bool:
     """Whether dates or timestamps lie outside the years 1 to 9999, or stand for infinity."""
     import pyarrow.compute as pc
@@ -193,17 +187,15 @@ class DecimalSizes:
         import pyarrow.compute as pc
 
         for column, so_far in self._digits.items():
-            unsigned = pc.ascii_ltrim(batch.column(column.name), "-")
-            tail = pc.ascii_ltrim(unsigned, "0123456789")
-            # NaN and infinity.
-            if pc.any(pc.ascii_is_alpha(tail)).as_py():
+            digits = pc.ascii_ltrim(batch.column(column.name), "-0")
+            # NaN and Infinity.
+            if pc.any(pc.greater_equal(digits, "A")).as_py():
                 self._unbounded.add(column)
-            fraction = pc.ascii_ltrim(tail, ".")
-            lengths = (
-                pc.subtract(pc.binary_length(unsigned), pc.binary_length(tail)),
-                pc.binary_length(fraction),
-                pc.binary_length(pc.ascii_rtrim(fraction, "0")),
-            )
+            length, point = pc.binary_length(digits), pc.find_substring(digits, ".")
+            before = pc.if_else(pc.less(point, 0), length, point)
+            after = pc.add(before, 1)
+            trimmed = pc.binary_length(pc.ascii_rtrim(digits, "0"))
+            lengths = before, pc.subtract(length, after), pc.subtract(trimmed, after)
             whole, written, significant = map(
                 max, so_far, (pc.max(n).as_py() or 0 for n in lengths)
             )

@@ -59,10 +59,6 @@ class Dialect(ABC):
         """The condition that a value is one of these numbers, of which there may be thousands."""
         return f"{sql} in ({', '.join(map(str, numbers))})"
 
-    def evaluated_once(self, select: str) -> str:
-        """The query, such that one around it computes none of its values a second time."""
-        return select
-
     def written_between(self, first: int, end: int) -> str:
         """The condition that a row's version dates from between two `Relation.clock` values."""
         raise NotImplementedError

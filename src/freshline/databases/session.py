@@ -75,17 +75,6 @@ class Sample:
     rows: tuple[tuple[str | None, ...], ...]
 
 
-@dataclass
-class Checksums:
-    """The ranges by which a read is to add up its rows' hashes."""
-
-    column: Column
-    bits: int
-    number_sql: str
-    totals: list[tuple[object, ...]] = field(default_factory=list)
-    """After the read, what `totals_by` would have given."""
-
-
 @dataclass(frozen=True)
 class Spares:
     """More connections for one table's read."""
@@ -134,10 +123,6 @@ class Session(ABC):
     """Names a stream of bytes that `read_raw` gives and a like database's `write_raw` takes."""
     has_snapshots = True
     """If not, rows may change between two queries that follow `begin_snapshot`."""
-    checksums_as_it_reads = False
-    """Whether `read_with_checksums` costs much less than `totals_by` and then `read`."""
-    has_single_pass = False
-    """Whether `source.single_pass` can read its views. `row_hash` must be a signed bigint."""
 
     @abstractmethod
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
@@ -239,20 +224,24 @@ class Session(ABC):
     ) -> Generator[pa.RecordBatch]:
         """Stream columns of `{rows}` in batches of about BATCH_BYTES. A short read raises."""
 
-    def read_with_checksums(
-        self, rows: str, columns: Sequence[Column], reporter: Reporter, into: Checksums
-    ) -> Generator[pa.RecordBatch]:
-        raise NotImplementedError
-
     def read_raw(
         self, rows: str, columns: Sequence[Column], into: Sequence[Column]
     ) -> Generator[tuple[bytes, int]] | None:
         """Chunks in `raw_format` with their row counts, if they can exactly fill `into`."""
         return None
 
-    @staticmethod
-    def split_raw(
-        chunk: bytes, mark: int, leading: int, others: int
-    ) -> tuple[bytes, list[Sequence[int]]]:
-        """Raw rows without their `leading` bigints, and those columns but the first, the `mark`."""
+    def hashes_as_it_reads(self, relation: Relation) -> bool:
+        """Whether `read_hashed` costs much less than `totals_by` and then `read`."""
+        return False
+
+    def read_hashed(
+        self, rows: str, columns: Sequence[Column], numbers: Sequence[str], reporter: Reporter
+    ) -> Generator[tuple[pa.RecordBatch, pa.Array, list[pa.Array]]]:
+        """As `read`, with each row's unsigned `row_hash`, and the values of these whole numbers."""
         raise NotImplementedError
+
+    def read_raw_hashed(
+        self, rows: str, columns: Sequence[Column], numbers: Sequence[str], into: Sequence[Column]
+    ) -> Generator[tuple[bytes, pa.Array, list[pa.Array]]] | None:
+        """As `read_hashed`, with the chunks of `read_raw` in place of batches."""
+        return None

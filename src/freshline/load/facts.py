@@ -84,8 +84,7 @@ def facts_of_rows(
     if not read.nothing or source.arrivals.is_all:
         # The plan may choose to read the rest too.
         filters = read.filters if read.share < MOSTLY else read.window
-        # A single pass would put the rows on disk, where values that are to be masked may not go.
-        once = None if source.masked else read.single_pass
+        once = read.single_pass
         narrow = partial(once.narrow, reporter=goal.request.reporter) if once else None
         types, notes = stored_types(source, dialect, filters, narrow)
         facts = replace(facts, types=types, type_notes=notes)

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 
 from freshline.columns import MOMENTS, NUMBERS, Column, Kind
 from freshline.databases.dialect import Value
-from freshline.databases.session import Checksums
 from freshline.errors import RetryableError
 from freshline.source import tuning
 from freshline.source.filters import Either, RowFilter, Span, Written
 from freshline.source.ranges import FromRange, InRanges, RangeNumber, Split
 from freshline.source.snapshot import Snapshot
-from freshline.source.summary import Summary, totals
+from freshline.source.summary import Summary
 from freshline.wording import count
 
 if TYPE_CHECKING:
@@ -45,10 +44,8 @@ class Read:
     """How many rows the read will give."""
     summary: Summary | None = None
     """What to store for the next load."""
-    summarize_by: Sequence[Column] = ()
-    """In place of `summary`: the columns by which to make one as the rows are read."""
     single_pass: SinglePass | None = None
-    """What gives the rows, where they are too dear to be queried again."""
+    """In place of `summary`: what gives the rows, and makes one as it does."""
     share: float = 1
     """How much of the table the read covers."""
     sample: RowFilter | None = None
@@ -72,27 +69,18 @@ class ChangeFinder:
         self, source: Snapshot, window: Sequence[Span], columns: Sequence[Column], *, dry_run: bool
     ) -> None:
         """`columns` are those by which both the source and the warehouse can split the rows."""
-        # Without a snapshot, only a second look can tell that a read came at a bad moment.
-        session = source.session
-        self._reads_checksums = (
-            not dry_run and session.checksums_as_it_reads and session.has_snapshots
-        )
-        self._reads_once = not (dry_run or source.relation.row_version) and session.has_single_pass
+        self._reads_once = not dry_run and source.session.hashes_as_it_reads(source.relation)
         self._source = source
         self._window = window
         self._candidates = columns
 
     def everything(self, why: str) -> Read:
-        reason = f"Reading all rows, because {why}."
-        if self._reads_once:
-            from freshline.source.single_pass import SinglePass
+        if not self._reads_once:
+            return self._everything(why, self._tuned())
+        from freshline.source.single_pass import SinglePass
 
-            candidates = _best_first(self._source, self._candidates)
-            once = SinglePass(self._source, self._window, candidates)
-            return Read(reason, self._window, summarize_by=candidates, single_pass=once)
-        if self._reads_checksums and (candidates := _best_first(self._source, self._candidates)):
-            return Read(reason, self._window, summarize_by=candidates)
-        return self._everything(why, self._tuned())
+        once = SinglePass(self._source, self._window, _best_first(self._source, self._candidates))
+        return Read(f"Reading all rows, because {why}.", self._window, single_pass=once)
 
     def changes(
         self, stored: Summary | None, lookback_start: Value | None, *, is_mirror: bool
@@ -196,7 +184,7 @@ class ChangeFinder:
     def _probed(self, stored: Summary, column: Column) -> Read | None:
         """Read everything, if a few ranges show that a pass for the checksums would not pay."""
         is_indexed = self._source.primary_key[:1] == [column] and column.type.kind in NUMBERS
-        if not (self._reads_checksums and is_indexed and stored.rows > PROBED_ROWS):
+        if not (self._reads_once and is_indexed and stored.rows > PROBED_ROWS):
             return None
         if not (numbers := sorted(number for number in stored.ranges if number is not None)):
             return None
@@ -235,26 +223,10 @@ class ChangeFinder:
         return self._tuned()
 
 
-def checksums_to_read(read: Read, source: Snapshot) -> Checksums | None:
-    if read.single_pass or not read.summarize_by:
-        return None
-    split = tuning.first_split(source, read.summarize_by[0], read.filters)
-    return Checksums(
-        source.side.column(split.column.name), split.bits, split.number_sql(source.side)
-    )
-
-
-def summary_after(
-    read: Read, source: Snapshot, rows_read: int, checksums: Checksums | None
-) -> Summary | None:
+def summary_after(read: Read, source: Snapshot, rows_read: int) -> Summary | None:
     """What to store. Without a snapshot, ranges that changed meanwhile are to be read again."""
     if read.single_pass:
-        made = read.single_pass.summaries()
-        return tuning.tuned_summary(source, read.summarize_by, read.filters, made)
-    if checksums:
-        ranges, epoch = totals(checksums.totals), source.relation.epoch
-        first = Summary(read.summarize_by[0].name, checksums.bits, epoch, 0, ranges)
-        return tuning.tuned_summary(source, read.summarize_by, read.filters, [first])
+        return read.single_pass.summary()
     before = read.summary
     if source.session.has_snapshots or not before or read.expected is None:
         return before

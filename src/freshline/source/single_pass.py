@@ -1,61 +1,68 @@
-"""Running a view or a query once, for its rows, their checksums and the sizes of their numbers.
+"""Reading a source once for both its rows and their checksums, where a second query would be slow.
 
 Each row comes with its hash, and with its position in each column that might split the table.
 """
 
-from __future__ import annotations
-
 import contextlib
-import secrets
 import weakref
-from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Generator, Iterator, Sequence
 
-from freshline.columns import BIGINT, Column, decimal
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from freshline.columns import Column, Kind
+from freshline.databases.arrow import DecimalSizes, arrow_type, set_aside
+from freshline.reporting import Reporter
+from freshline.source import tuning
 from freshline.source.filters import RowFilter
 from freshline.source.ranges import Split
 from freshline.source.snapshot import Snapshot
 from freshline.source.summary import Summary, totals
-from freshline.source.tuning import wanted_ranges
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from freshline.reporting import Reporter
-
-# One sum holds both the count of rows, above this bit, and the total of their signed hashes.
-_COUNT_BIT = 128
+_MOST_PENDING_ROWS = 100_000
+# The hashes are unsigned, so their sums wrap around as a summary's do.
+_TOTALS = pa.schema({"number": pa.int64(), "rows": pa.int64(), "hashes": pa.uint64()})
 
 
 class RangeTotals:
-    """Totals for the narrowest ranges of a column that are not too many."""
+    """The count and the sum of hashes in each of the narrowest ranges that are few enough."""
 
-    def __init__(self, column: Column | None, null: int) -> None:
-        """The position `null` stands for the range None."""
-        self._column, self._null = column, null
-        self._unplaced = 0
-        self._sums: defaultdict[int, int] = defaultdict(int)
-        self.bits = 0
+    def __init__(self, column: Column | None) -> None:
+        self.column, self.bits = column, 0
+        self._totals = _TOTALS.empty_table()
+        self._pending: list[pa.RecordBatch] = []
+        self._pending_rows = 0
 
-    def add(self, positions: Iterable[int], hashes: Iterable[int]) -> None:
-        sums, bits, null, one = self._sums, self.bits, self._null, 1 << _COUNT_BIT
-        for position, row_hash in zip(positions, hashes, strict=True):
-            if position == null:
-                self._unplaced += one + row_hash
-            else:
-                sums[position >> bits] += one + row_hash
-        while self._column and len(self._sums) > wanted_ranges(self._column):
-            finer, self._sums = self._sums, defaultdict(int)
-            for number, total in finer.items():
-                self._sums[number >> 1] += total
-            self.bits += 1
+    def add(self, positions: pa.Array, hashes: pa.Array) -> None:
+        numbers, ones = pc.shift_right(positions, self.bits), pa.repeat(1, len(hashes))
+        self._pending.append(pa.record_batch([numbers, ones, hashes], schema=_TOTALS))
+        self._pending_rows += len(hashes)
+        if self._pending_rows > _MOST_PENDING_ROWS:
+            self._add_up()
 
     def summary(self) -> Summary:
-        half = 1 << (_COUNT_BIT - 1)
-        sums = [(None, self._unplaced), *self._sums.items()]
-        ranges = totals((number, (total + half) >> _COUNT_BIT, total) for number, total in sums)
-        return Summary(self._column.name if self._column else None, self.bits, "", 0, ranges)
+        self._add_up()
+        ranges = totals(zip(*self._totals.to_pydict().values(), strict=True))
+        return Summary(self.column.name if self.column else None, self.bits, "", 0, ranges)
+
+    def _add_up(self) -> None:
+        found = _grouped(
+            pa.Table.from_batches([*self._totals.to_batches(), *self._pending], _TOTALS)
+        )
+        numbers, bits = found["number"].drop_null(), 0
+        while self.column and len(numbers) > tuning.wanted_ranges(self.column):
+            numbers, bits = pc.unique(pc.shift_right(numbers, 1)), bits + 1
+        if bits:
+            found = _grouped(found.set_column(0, "number", pc.shift_right(found["number"], bits)))
+        self._totals, self._pending, self._pending_rows = found, [], 0
+        self.bits += bits
+
+
+def _grouped(rows: pa.Table) -> pa.Table:
+    sums = rows.group_by("number", use_threads=False).aggregate(
+        [("rows", "sum"), ("hashes", "sum")]
+    )
+    return sums.select(["number", "rows_sum", "hashes_sum"]).rename_columns(_TOTALS.names)
 
 
 class SinglePass:
@@ -64,76 +71,72 @@ class SinglePass:
     def __init__(
         self, source: Snapshot, filters: Sequence[RowFilter], candidates: Sequence[Column]
     ) -> None:
-        self._session, dialect = source.session, source.session.dialect
+        """`candidates` are the columns by which the rows might be split, the best first."""
+        self._source, self._filters, self._candidates = source, filters, candidates
+        self._session, self._rows = source.session, source.rows(filters)
         self._columns = source.at_source(source.columns)
-        # No row has this number, so it can mark where a row begins, and stand for NULL.
-        self._mark = mark = 2**62 + secrets.randbits(62)
-        self._totals = [RangeTotals(column, mark) for column in candidates] or [
-            RangeTotals(None, mark)
-        ]
-        positions = [
-            f"coalesce({Split(c, 0).number_sql(source.side)}, {mark})" for c in candidates
-        ] or [str(mark)]
-        values = [str(mark), self._session.row_hash(self._columns), *positions]
-        self._extras = [Column(f"_fl_{place}", BIGINT) for place in range(len(values))]
-        named = ", ".join(f"{v} as {c.name}" for v, c in zip(values, self._extras, strict=True))
-        once = dialect.evaluated_once(
-            f"select {dialect.names(self._columns)} from {source.rows(filters)}"
-        )
-        self._rows = f"(select {named}, v.* from ({once}) v) w where 1 = 1"
+        # A position costs the server time for every row, and a key seldom needs a stand-in.
+        tried = candidates[:1] if source.primary_key else candidates
+        self._totals = [RangeTotals(column) for column in tried] or [RangeTotals(None)]
+        self._tried = tried
         self._spooled: Iterator[pa.RecordBatch] | None = None
 
-    def summaries(self) -> list[Summary]:
-        """After the read: one for each of the first few candidates."""
-        return [column_totals.summary() for column_totals in self._totals]
+    def summary(self) -> Summary:
+        """After the read: what to store for the next load."""
+        made = [column_totals.summary() for column_totals in self._totals]
+        return tuning.tuned_summary(self._source, self._candidates, self._filters, made)
 
     def narrow(self, columns: Sequence[Column], reporter: Reporter) -> list[Column]:
-        """As `Session.narrow`. The rows then wait in a temporary file until they are read."""
-        from freshline.databases.arrow import DecimalSizes, set_aside
-
-        # With no size they come as text, spelled as the source spells them.
-        self._columns = [
-            Column(c.name, decimal(None, None)) if c in columns else c for c in self._columns
-        ]
+        """As `Session.narrow`. The rows may then wait in a temporary file until they are read."""
+        come_as_text = all(arrow_type(column.type) == pa.string() for column in columns)
+        # Values that are to be masked may not go on disk.
+        if self._source.primary_key or self._source.masked or not come_as_text:
+            return self._session.narrow(self._rows, columns)
         sizes, exits = DecimalSizes(columns), contextlib.ExitStack()
         weakref.finalize(self, exits.close)
-        with contextlib.closing(self._live(reporter)) as batches:
+        with contextlib.closing(self._batches(reporter)) as batches:
             self._spooled = exits.enter_context(set_aside(map(sizes.measured, batches)))
         return sizes.fitted()
 
     def read(self, reporter: Reporter) -> Generator[pa.RecordBatch]:
-        yield from self._spooled or self._live(reporter)
+        yield from self._spooled or self._batches(reporter)
 
-    def _live(self, reporter: Reporter) -> Generator[pa.RecordBatch]:
-        from freshline.databases.arrow import integers
-
-        extras = self._extras[1:]
-        batches = self._session.read(self._rows, [*extras, *self._columns], reporter)
-        with contextlib.closing(batches):
-            for batch in batches:
-                self._add(*map(integers, batch.columns[: len(extras)]))
-                yield batch.select(range(len(extras), batch.num_columns))
+    def _batches(self, reporter: Reporter) -> Generator[pa.RecordBatch]:
+        # A whole number is its own position, which need not be sent a second time.
+        asked = [column for column in self._tried if column.type.kind is not Kind.INTEGER]
+        found = self._session.read_hashed(self._rows, self._columns, self._sql(asked), reporter)
+        with contextlib.closing(found):
+            for batch, hashes, sent in found:
+                values = dict(zip(self._source.columns, batch.columns, strict=True))
+                self._add(hashes, values | dict(zip(asked, sent, strict=True)))
+                yield batch
 
     def read_raw(self, into: Sequence[Column]) -> Generator[tuple[bytes, int]] | None:
-        session, extras = self._session, self._extras
         if self._spooled:
             return None
-        stored = session.describe(self._rows)[: len(extras)]
-        chunks = session.read_raw(self._rows, [*stored, *self._columns], [*stored, *into])
+        positions = self._sql(self._tried)
+        found = self._session.read_raw_hashed(self._rows, self._columns, positions, into)
+        if not found:
+            return None
 
-        def without_extras(chunks: Generator[tuple[bytes, int]]) -> Generator[tuple[bytes, int]]:
-            with contextlib.closing(chunks):
-                for chunk, rows in chunks:
-                    rest, numbers = session.split_raw(chunk, self._mark, len(extras), len(into))
-                    if numbers:
-                        self._add(*numbers)
-                    yield rest, rows
+        def chunks() -> Generator[tuple[bytes, int]]:
+            with contextlib.closing(found):
+                for chunk, hashes, sent in found:
+                    self._add(hashes, dict(zip(self._tried, sent, strict=True)))
+                    yield chunk, len(hashes)
 
-        return chunks and without_extras(chunks)
+        return chunks()
 
-    def _add(self, hashes: Sequence[int], *positions: Sequence[int]) -> None:
+    def _sql(self, columns: Sequence[Column]) -> list[str]:
+        """For a row's position in each of these columns."""
+        return [Split(column, 0).number_sql(self._source.side) for column in columns]
+
+    def _add(self, hashes: pa.Array, positions: dict[Column, pa.Array]) -> None:
         for place, column_totals in enumerate(self._totals):
-            column_totals.add(positions[place], hashes)
+            column = column_totals.column
+            column_totals.add(
+                positions[column] if column else pa.nulls(len(hashes), pa.int64()), hashes
+            )
             if column_totals.bits:
                 # A column with this many values will hardly need another to stand in for it.
                 del self._totals[place + 1 :]

@@ -56,7 +56,7 @@ def tuned_summary(
     return replace(best, tuned_for=best.rows)
 
 
-def first_split(source: Snapshot, column: Column, filters: Sequence[RowFilter]) -> Split:
+def _first_split(source: Snapshot, column: Column, filters: Sequence[RowFilter]) -> Split:
     """As many ranges as are wanted, if the values are evenly spread."""
     low, high = ordinary_positions(column.type.kind)
     if column.type.kind is not Kind.TEXT:
@@ -65,7 +65,7 @@ def first_split(source: Snapshot, column: Column, filters: Sequence[RowFilter]) 
 
 
 def _rough(source: Snapshot, column: Column, filters: Sequence[RowFilter]) -> Summary:
-    summary = source.summarize(first_split(source, column, filters), filters, most_ranges(column))
+    summary = source.summarize(_first_split(source, column, filters), filters, most_ranges(column))
     assert summary, "the width was chosen to give no more ranges than wanted"
     return summary
 

@@ -11,7 +11,7 @@ from freshline.caching import cached
 from freshline.columns import CLOCKS, Column, Kind
 from freshline.errors import FreshlineError, RetryableError
 from freshline.faultpoints import fault_point
-from freshline.source.changes import Read, checksums_to_read, summary_after
+from freshline.source.changes import Read, summary_after
 from freshline.wording import count
 
 if TYPE_CHECKING:
@@ -35,13 +35,12 @@ class Transfer:
         """With `head`, just that many rows of the first batch are moved."""
         self._source, self._read, self._context, self._head = source, read, context, head
         self._expected = read.expected if source.session.has_snapshots else None
-        self._checksums = checksums_to_read(read, source)
         self.rows_read = 0
 
     @cached
     def summary(self) -> Summary | None:
         """After the rows have been moved: the source's checksums of them."""
-        return summary_after(self._read, self._source, self.rows_read, self._checksums)
+        return summary_after(self._read, self._source, self.rows_read)
 
     def finish(self) -> None:
         """Ask the source nothing more, so that the next table need not wait for the warehouse."""
@@ -119,12 +118,7 @@ class Transfer:
                 return session.write_raw(table, columns, self._counted(chunks))
         # A staging table may have the order's column too.
         wanted = [*origins, *filter(None, [source.order])][: len(columns)]
-        if once:
-            batches = once.read(reporter)
-        elif self._checksums:
-            batches = reader.read_with_checksums(rows, wanted, reporter, self._checksums)
-        else:
-            batches = reader.read(rows, wanted, reporter)
+        batches = once.read(reporter) if once else reader.read(rows, wanted, reporter)
         with contextlib.closing(batches):
             taken = (
                 (b[: self._head] for b in itertools.islice(batches, 1)) if self._head else batches

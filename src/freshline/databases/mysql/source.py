@@ -17,7 +17,6 @@ from freshline.databases.mysql.types import (
 from freshline.databases.overlap import at_once
 from freshline.databases.session import (
     CatalogueEntry,
-    Checksums,
     Reads,
     Relation,
     Session,
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
 
 class SourceSession(Session):
     dialect: MySqlDialect = MySqlDialect()
-    checksums_as_it_reads = True
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -172,9 +170,13 @@ class SourceSession(Session):
 
         return reading.read(self._connection, rows, columns, reporter)
 
-    def read_with_checksums(
-        self, rows: str, columns: Sequence[Column], reporter: Reporter, into: Checksums
-    ) -> Generator[pa.RecordBatch]:
-        from freshline.databases.mysql import checksums
+    def hashes_as_it_reads(self, relation: Relation) -> bool:
+        # Without a snapshot, only a second look can tell that a read came at a bad moment.
+        return self.has_snapshots
 
-        return checksums.read(self._connection, rows, columns, reporter, into)
+    def read_hashed(
+        self, rows: str, columns: Sequence[Column], numbers: Sequence[str], reporter: Reporter
+    ) -> Generator[tuple[pa.RecordBatch, pa.Array, list[pa.Array]]]:
+        from freshline.databases.mysql import reading
+
+        return reading.read_hashed(self._connection, rows, columns, numbers, reporter)

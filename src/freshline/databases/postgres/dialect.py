@@ -73,9 +73,6 @@ class PostgresDialect(WarehouseDialect):
     def __init__(self, encoding: str | None = "UTF8") -> None:
         self._encoding = encoding
 
-    def evaluated_once(self, select: str) -> str:
-        return f"{select} offset 0"
-
     def written_between(self, first: int, end: int) -> str:
         # A row keeps only the lower half of its transaction's id, which only age() can compare.
         oldest, next_one = (f"(select age('{number % 2**32}'::xid))" for number in (first, end))

@@ -15,7 +15,6 @@ from freshline.databases.database import is_far
 from freshline.databases.overlap import at_once, read_ahead
 from freshline.databases.postgres import (
     hashing,
-    marked_rows,
     parts,
     undecodable,
 )
@@ -48,8 +47,6 @@ _CSV_CHUNK_BYTES = 2**20
 class ReadingSession(Session):
     dialect: PostgresDialect = PostgresDialect()
     raw_format = "postgres binary copy"
-    has_single_pass = True
-    split_raw = staticmethod(marked_rows.split)
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -226,3 +223,38 @@ class ReadingSession(Session):
                 return None
             selected.append(f"{self._selected(column)}::{self.dialect.declare(stored.type)}")
         return self._copy_out(selected, rows, columns, "binary")
+
+    def hashes_as_it_reads(self, relation: Relation) -> bool:
+        return not relation.row_version
+
+    def read_hashed(
+        self, rows: str, columns: Sequence[Column], numbers: Sequence[str], reporter: Reporter
+    ) -> Generator[tuple[pa.RecordBatch, pa.Array, list[pa.Array]]]:
+        from freshline.databases.postgres import hashed
+
+        rows, added = hashed.leading(rows, columns, [self.row_hash(columns), *numbers])
+        self._connection.later(hashed.IN_PARALLEL)
+        with contextlib.closing(self.read(rows, [*added, *columns])) as batches:
+            for batch in batches:
+                hashes, *values = batch.columns[: len(added)]
+                own = batch.select(range(len(added), batch.num_columns))
+                yield own, hashes.view("uint64"), values
+
+    def read_raw_hashed(
+        self, rows: str, columns: Sequence[Column], numbers: Sequence[str], into: Sequence[Column]
+    ) -> Generator[tuple[bytes, pa.Array, list[pa.Array]]] | None:
+        from freshline.databases.postgres import hashed
+
+        marked = hashed.MarkedRows([self.row_hash(columns), *numbers], len(columns))
+        rows, added = hashed.leading(rows, columns, marked.selected)
+        if not (chunks := self.read_raw(rows, [*added, *columns], [*added, *into])):
+            return None
+
+        def split() -> Generator[tuple[bytes, pa.Array, list[pa.Array]]]:
+            self._connection.later(hashed.IN_PARALLEL)
+            with contextlib.closing(chunks):
+                for chunk, _ in chunks:
+                    own, (hashes, *values) = marked.split(chunk)
+                    yield own, hashes.view("uint64"), values
+
+        return split()
