@@ -254,6 +254,24 @@ def test_a_table_with_a_key_arrives_in_its_order(shop, path):
     assert cells(path, "B3:B4") == [["ink"], ["pen"]]
 
 
+@pytest.mark.parametrize(
+    "settings", [{"key": "ITEM"}, {"key": "item", "rename": {"item": "Item_"}}], ids=str
+)
+def test_a_key_orders_the_rows_however_the_warehouse_spells_it(shop, path, postgres, settings):
+    shop.settings["warehouse"] = postgres.new_database()
+    shop.settings["tables"]["sales"] |= settings
+    result = shop.run()
+    assert cells(path, "B3:B4") == [["ink"], ["pen"]], result.message
+
+
+def test_a_tagged_step_gives_only_its_own_rows(shop, path):
+    for step in ("sales", "costs"):
+        shop.settings["tables"][step] |= {"to": "ledger", "tag": {"side": step}, "key": "item"}
+    shop.run("all-tables", step="sales")
+    assert shop.run().message == "Saved kpi.xlsx: Sales has 2 rows."
+    assert cells(path, "B3:B4") == [["ink"], ["pen"]]
+
+
 def test_a_sheet_fed_model_is_reported_as_pending(shop, path):
     add_model(path, queries={"Facts": FROM_SALES})
     assert shop.run().message == "Saved kpi.xlsx: Sales has 2 rows; model refreshes when opened."

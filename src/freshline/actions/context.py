@@ -72,6 +72,9 @@ class Queries(Protocol):
     def quoted_name(self, table: str) -> str:
         """The warehouse table of a table step, as SQL."""
 
+    def own_rows(self, table: str) -> str:
+        """A query for a table step's rows, without those that other tags put in its table."""
+
 
 class Host(Protocol):
     """The part of the run that actions use."""

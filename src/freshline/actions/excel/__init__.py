@@ -188,14 +188,23 @@ class WorkbookRefresh(ActionRunner):
             return query.sql
         if query.table not in config.tables:
             raise FreshlineError(f"'{query.table}' is an action, and has no rows for a workbook.")
-        sql = f"select * from {self.context.warehouse.quoted_name(query.table)}"
-        if key := config.tables[query.table].key:
-            from sqlglot import exp
+        sql = self.context.warehouse.own_rows(query.table)
+        # Without an order, a row would move each time that it is updated.
+        key = self._key_positions(query.table)
+        return f"{sql} order by {', '.join(map(str, key))}" if key else sql
 
-            # Otherwise a row would move each time that it is updated.
-            dialect = config.warehouse.url.sql_dialect
-            sql += " order by " + ", ".join(exp.to_identifier(k, True).sql(dialect) for k in key)
-        return sql
+    def _key_positions(self, step: str) -> list[int]:
+        """Counted from 1. A key may name its columns as the source does, and in any case."""
+        context, table = self.context, self.context.config.tables[step]
+        if not table.key:
+            return []
+        no_rows = f"select * from {context.warehouse.quoted_name(step)} where 1 = 0"
+        with context.warehouse.query(no_rows, context.deadline) as reader:
+            columns = reader.schema.names
+        positions = {name.casefold(): position for position, name in enumerate(columns, 1)}
+        renamed = {old.casefold(): new.casefold() for old, new in table.rename.items()}
+        key = [renamed.get(name.casefold(), name.casefold()) for name in table.key]
+        return [positions[name] for name in key if name in positions]
 
     def _known_columns(self) -> dict[str, list[str]]:
         """The columns of each query whose tables have been loaded."""
