@@ -70,6 +70,10 @@ class TestOdbc(SourceContract):
         return {"from": "erp.t"}
 
     @pytest.fixture
+    def add_row(self, erp):
+        return lambda: erp.insert("t", [(2, "2026-03-03", None)])
+
+    @pytest.fixture
     def rows(self):
         return [
             {"id": 1, "day": date(2026, 3, 1), "price": Decimal("1.25")},

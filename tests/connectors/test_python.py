@@ -34,6 +34,11 @@ class TestPython(SourceContract):
         return {"python": "feeds.py:rates"}
 
     @pytest.fixture
+    def add_row(self, tmp_path):
+        longer = FEEDS + '    yield {"id": 3, "day": date(2026, 3, 3)}\n'
+        return lambda: (tmp_path / "feeds.py").write_text(longer, encoding="utf-8")
+
+    @pytest.fixture
     def rows(self):
         exact = Decimal("1.0000000000000000001")
         return [

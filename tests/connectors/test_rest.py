@@ -49,10 +49,17 @@ class TestRest(SourceContract):
 
     @pytest.fixture
     def table(self, api):
-        body = b"""[{"id": 9007199254740993, "day": "2026-03-01", "sum": 0.10000000000000000001},
+        self.body = b"""[{"id": 9007199254740993, "day": "2026-03-01", "sum": 0.10000000000000000001},
             {"id": 2, "day": "2026-03-02", "sum": 3, "tags": {"a": [1.50]}}]"""
-        api.route("GET", "/t", lambda request: Reply(200, body))
+        api.route("GET", "/t", lambda request: Reply(200, self.body))
         return {"rest": f"{api.url}/t"}
+
+    @pytest.fixture
+    def add_row(self):
+        def add_row():
+            self.body = self.body.removesuffix(b"]") + b', {"id": 3, "day": "2026-03-03"}]'
+
+        return add_row
 
     @pytest.fixture
     def rows(self):

@@ -9,6 +9,7 @@ import pytest
 from freshline import plugins
 from freshline.faultpoints import KILLED
 from freshline.testing import SourceContract, WarehouseContract
+from freshline.testing.trial import Trial
 from tests.databases import new_database
 from tests.load.rig import SOURCES, WAREHOUSES
 
@@ -25,11 +26,19 @@ class ThreeRows(SourceContract):
 
 class TestDatabaseSources(ThreeRows):
     @pytest.fixture(params=SOURCES)
-    def sources(self, request, tmp_path):
+    def source(self, request, tmp_path):
         source = new_database(request.param, request, tmp_path, "origin")
         source.run("create table t(id int primary key, made date, v varchar(9))")
         source.insert("t", [(row["id"], str(row["made"]), row["v"]) for row in ROWS])
+        return source
+
+    @pytest.fixture
+    def sources(self, source):
         return {"src": source.url}
+
+    @pytest.fixture
+    def add_row(self, source):
+        return lambda: source.insert("t", [(4, "2026-03-04", "d")])
 
     @pytest.fixture
     def table(self):
@@ -42,6 +51,21 @@ class TestFiles(ThreeRows):
         lines = (f"{row['id']},{row['made']},{row['v'] or ''}\n" for row in ROWS)
         (tmp_path / "t.csv").write_text("id,made,v\n" + "".join(lines), encoding="utf-8")
         return {"file": "t.csv"}
+
+    @pytest.fixture
+    def add_row(self, tmp_path):
+        path = tmp_path / "t.csv"
+        return lambda: path.write_bytes(path.read_bytes() + b"4,2026-03-04,d\n")
+
+
+def test_the_contract_fails_a_source_whose_versions_miss_a_change(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr(toy.Listed, "versions", {"all": "never changes"})
+    trial = Trial(tmp_path)
+    trial.tables["t"] = {"listed": {"account": "shop"}}
+    with pytest.raises(AssertionError, match="No new data"):
+        SourceContract().test_a_new_row_is_noticed(
+            trial, list(toy.ROWS), lambda: toy.ROWS.append({"id": 3, "name": "three"})
+        )
 
 
 class TestBuiltInWarehouses(WarehouseContract):

@@ -42,4 +42,4 @@ def test_it_installs_runs_and_passes_the_contract_tests(tmp_path):
     assert [step["outcome"] for step in steps] == ["updated"] * 2
     python("freshline", "verify", "mails")
     assert "Café Hi" in python("freshline", "query", "select subject || ' ' || text from mails")
-    assert re.search(r"\b11 passed in", python("pytest", "-q", "--basetemp", tmp_path / "tests"))
+    assert re.search(r"\b12 passed in", python("pytest", "-q", "--basetemp", tmp_path / "tests"))

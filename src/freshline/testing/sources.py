@@ -1,6 +1,7 @@
 """What every source must do."""
 
 import json
+from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ Rows = list[dict[str, Any]]
 
 
 class SourceContract:
-    """Subclass it, set `key` and `cursor`, and give the fixtures `table` and `rows`.
+    """Subclass it, set `key` and `cursor`, and give the fixtures `table`, `rows` and `add_row`.
 
     The project's folder is pytest's `tmp_path`, and its warehouse is DuckDB.
     """
@@ -33,6 +34,11 @@ class SourceContract:
     def rows(self) -> Rows:
         """The rows that it has, two at least, as a query of the warehouse should give them."""
         raise NotImplementedError
+
+    @pytest.fixture
+    def add_row(self) -> Callable[[], None]:
+        """Adds a row with a new key to the source. Without it, `versions` goes untested."""
+        pytest.skip("there is no fixture add_row")
 
     @pytest.fixture
     def sources(self) -> dict[str, str]:
@@ -60,9 +66,17 @@ class SourceContract:
         trial.run()
         trial.run(outcome="unchanged")
         trial.run(outcome="unchanged", full=True)
-        own = f" exclude ({', '.join(PERIOD)})" * MODES[mode].keeps_versions
-        assert self._sorted(trial.rows(f"select *{own} from t")) == self._sorted(rows)
+        columns = f"* exclude ({', '.join(PERIOD)})" if MODES[mode].keeps_versions else "*"
+        assert self._sorted(trial.rows(f"select {columns} from t")) == self._sorted(rows)
         assert trial.is_verified()
+
+    def test_a_new_row_is_noticed(
+        self, trial: Trial, rows: Rows, add_row: Callable[[], None]
+    ) -> None:
+        trial.run()
+        add_row()
+        trial.run()
+        assert len(trial.rows()) == len(rows) + 1
 
     def test_another_process_finds_the_same_source(self, trial: Trial) -> None:
         digest = "select record ->> 'source_digest' from _freshline_tables"

@@ -82,8 +82,9 @@ class WarehouseContract:
         change(_EDITS)
         assert not trial.is_verified()
         step, keeps_rows = trial.run(), MODES[mode].accumulates
-        current = "t" + " where valid_to is null" * MODES[mode].keeps_versions
-        assert (step.rows_added, step.rows_changed, step.rows_removed) == (2, 1, 1 - keeps_rows)
+        current = "t where valid_to is null" if MODES[mode].keeps_versions else "t"
+        assert (step.rows_added, step.rows_changed) == (2, 1)
+        assert step.rows_removed == (0 if keeps_rows else 1)
         assert _values(trial, current) == (_OLD | _NEW if keeps_rows else _NEW)
         assert trial.is_verified()
         trial.run(outcome="unchanged")
@@ -97,8 +98,10 @@ class WarehouseContract:
             "day": ("date", date(1900, 2, 28)),
             "at": ("timestamp", datetime(2026, 3, 29, 2, 30, 0, 1)),
         }
-        types, row = ({name: pair[n] for name, pair in columns.items()} for n in (0, 1))
-        lines = (",".join(columns), ",".join(map(str, row.values())), "1" + "," * (len(row) - 1))
+        types = {name: kind for name, (kind, _) in columns.items()}
+        row = {name: value for name, (_, value) in columns.items()}
+        mostly_null = "1" + "," * (len(row) - 1)
+        lines = (",".join(columns), ",".join(map(str, row.values())), mostly_null)
         trial.path.with_name("t.csv").write_text("\n".join([*lines, ""]), encoding="utf-8")
         trial.tables["t"] = {"file": "t.csv", "columns": types}
         trial.run()
@@ -137,7 +140,7 @@ class WarehouseContract:
         trial.run()
         change(_EDITS)
 
-        def look() -> None:
+        def look_and_interrupt() -> None:
             assert (_values(trial), trial.recorded_rows()) == (_OLD, {"t": 3})
             with (
                 open_warehouse(project.config) as other,
@@ -149,7 +152,9 @@ class WarehouseContract:
 
         with trial.project() as project, open_warehouse(project.config) as warehouse:
             notes = PlannedStep("t", "table", ())
-            request = LoadRequest("t", project.now(), notes, holder="a run", before_commit=look)
+            request = LoadRequest(
+                "t", project.now(), notes, holder="a run", before_commit=look_and_interrupt
+            )
             with Loader(project.config, warehouse) as loader, pytest.raises(InterruptedError):
                 loader.load(request)
         assert _values(trial) == _OLD
