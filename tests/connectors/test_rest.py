@@ -49,7 +49,8 @@ class TestRest(SourceContract):
 
     @pytest.fixture
     def table(self, api):
-        self.body = b"""[{"id": 9007199254740993, "day": "2026-03-01", "sum": 0.10000000000000000001},
+        self.body = b"""[
+            {"id": 9007199254740993, "day": "2026-03-01", "sum": 0.10000000000000000001},
             {"id": 2, "day": "2026-03-02", "sum": 3, "tags": {"a": [1.50]}}]"""
         api.route("GET", "/t", lambda request: Reply(200, self.body))
         return {"rest": f"{api.url}/t"}

@@ -62,16 +62,13 @@ class Tableau(Dashboard):
         settings, context = self._settings, self.context
         if not settings.refresh:
             return None
-        session, content, step = self._catalog.session, self._content, context.deadline
+        common = (self._catalog.session, self._content, context.deadline, context.reporter)
+        jobs: TableauJobs
         if settings.extract:
-            self._check_extract(content)
-            jobs: TableauJobs = Publication(
-                session, content, False, False, step, context.reporter, extract=self._extract
-            )
+            self._check_extract(self._content)
+            jobs = Publication(*common, bridge=False, extract=self._extract)
         else:
-            jobs = TableauJobs(
-                session, content, settings.incremental, settings.bridge, step, context.reporter
-            )
+            jobs = TableauJobs(*common, incremental=settings.incremental, bridge=settings.bridge)
         jobs.check()
         return jobs
 

@@ -55,7 +55,7 @@ def describe(schedule: Schedule) -> str:
         unit = next(unit for unit, length in _UNITS.items() if not seconds % length)
         text = f"Every {count(seconds // _UNITS[unit], unit).removeprefix('1 ')}"
     elif schedule.at:
-        text = f"At {listing(schedule.at)}{' every day' * (not schedule.days)}"
+        text = f"At {listing(schedule.at)}{'' if schedule.days else ' every day'}"
     else:
         from cronsim import CronSim
 
@@ -63,7 +63,9 @@ def describe(schedule: Schedule) -> str:
     if schedule.hours:
         opens, closes = (f"{datetime.min + edge:%H:%M}" for edge in schedule.hours)
         overnight = " the next day" if schedule.hours[1] >= DAY else ""
-        text += f" from {opens} to {closes}{overnight}{' until done' * schedule.until_done}"
+        text += f" from {opens} to {closes}{overnight}"
+        if schedule.until_done:
+            text += " until done"
     parts = [text]
     days = sorted(schedule.weekdays)
     if len(days) < len(WEEKDAYS):

@@ -44,7 +44,7 @@ class Executor:
 
     def carry_out(self, attempt: Attempt) -> None:
         """Take a run as far as this worker can. Unless the attempt `is_last`, another follows."""
-        # This stands if the run cannot begin here, and also after an error.
+        # The next attempt's delay if this one cannot claim the run, or raises.
         attempt.delay = _RETRY_SECONDS
         with self.children.acquire() as child:
             project = self.live.project
@@ -59,6 +59,7 @@ class Executor:
                 self._continue(attempt, held, child)
 
     def _continue(self, attempt: Attempt, held: QueuedRun, child: Child) -> None:
+        """Start a claimed run, unless it must end or go back to the queue."""
         version = self.live.version
         project = version.project
         run = project.store.run(held.run)
@@ -161,6 +162,7 @@ class Executor:
                 return None, overdue
 
     def _take_over(self, project: Project, before: QueuedRun) -> None:
+        """Get the run's last holder, which may be frozen, to let go of its locks."""
         assert before.worker
         log.warning("Taking run %s over from %s.", before.run, before.worker)
         # The new claim has fenced the old process off. This frees its locks, except on SQLite.

@@ -77,11 +77,13 @@ class Worker:
         self._threads: list[threading.Thread] = []
         self._exits = contextlib.ExitStack()
         self._version: ConfigVersion | None = None
-        self._error: str | None = ""
+        self._config_error: str | None = ""
+        """The file's fault that was last reported. It begins as neither a fault nor None."""
         self._scheduler = Scheduler(self.live.project)
-        self._schedules = False
-        """Only workers with the newest configuration decide slots and relay requests."""
+        self._is_scheduling = False
+        """Only workers with the newest configuration decide slots and queue requests."""
         self._due: dict[str, float] = {}
+        """When each kind of periodic work is next to be done. Without an entry it is due now."""
         self._checked_in = self._steady_since = time.monotonic()
         self._health = Health()
         self.failure: StateLost | None = None
@@ -193,7 +195,10 @@ class Worker:
         return thread
 
     def _guarded(self, name: str, duty: Callable[[], float | None]) -> float:
-        """Only the loss of its state ends a worker. Any other fault may pass."""
+        """Do a duty, note its success or fault, and give the pause before it is done again.
+
+        Only the loss of its state ends a worker. Any other fault may pass.
+        """
         try:
             pause = duty() or 0
         except StateLost as error:
@@ -232,9 +237,11 @@ class Worker:
         return True
 
     def _is_current(self) -> bool:
+        """Whether no working worker has a newer configuration."""
         return any(w.id == self.id and not w.outdated for w in workers(self.live.project))
 
     def _schedule(self) -> float:
+        """One round of the main loop. Gives the pause before the next."""
         if not (queue := self._queue):
             return _POLL_SECONDS
         self._probe.require_same_files()
@@ -242,23 +249,27 @@ class Worker:
         version = self._follow_config(queue)
         project, coming = version.project, self._scheduler.next_due
         if self._is_due("tick", _TICK_SECONDS) or (coming and coming <= project.now()):
-            did, self._schedules = self._schedules, self._is_current()
-            if did and not self._schedules:
+            was_scheduling, self._is_scheduling = self._is_scheduling, self._is_current()
+            if was_scheduling and not self._is_scheduling:
                 log.warning("Another worker has a newer configuration. Bring this one up to date.")
             self._scheduler.next_due = None
-            for slot in self._scheduler.tick() if self._schedules else ():
+            for slot in self._scheduler.tick() if self._is_scheduling else ():
                 if slot.reason:
                     at = f"{slot.slot_at.astimezone(project.config.zone):%Y-%m-%d %H:%M:%S}"
                     log.info("%s at %s: %s. %s", slot.job, at, slot.status, slot.reason)
             self._children.keep_one_ready()
-        if self._schedules:
-            self._relay(queue, version)
+        if self._is_scheduling:
+            self._queue_requests(queue, version)
         if self._is_due("recover", project.config.workers.check_in.total_seconds()):
             self._recover(queue, version)
-        if self._schedules and self._is_due("housekeeping", _HOUSEKEEPING_SECONDS):
+        if self._is_scheduling and self._is_due("housekeeping", _HOUSEKEEPING_SECONDS):
             housekeeping(project)
             queue.prune()
-        if self._schedules and self.is_well and self._is_due("heartbeat", _HOUSEKEEPING_SECONDS):
+        if (
+            self._is_scheduling
+            and self.is_well
+            and self._is_due("heartbeat", _HOUSEKEEPING_SECONDS)
+        ):
             alerts.send_heartbeat(project)
         coming = self._scheduler.next_due
         wait = (coming - project.now()).total_seconds() if coming else math.inf
@@ -278,14 +289,14 @@ class Worker:
                 if self._version:
                     queue.limit(version.project.config.workers.concurrency)
             self._version = version
-        if error != self._error:
+        if error != self._config_error:
             if error:
                 log.error("The last good configuration keeps running. %s", error)
             alerts.config_problem(version.project, socket.gethostname(), error)
-            self._error = error
+            self._config_error = error
         return version
 
-    def _relay(self, queue: Queue, version: ConfigVersion) -> None:
+    def _queue_requests(self, queue: Queue, version: ConfigVersion) -> None:
         """Queue the new requests, and bring the plans of all under the current configuration."""
         store, ours = version.project.store, version.fingerprint
         for request in requests.find(
@@ -312,7 +323,7 @@ class Worker:
         store = version.project.store
         self._probe.require_new_connection()
         store.mark_interrupted()
-        # In this order, whatever appears between two of the reads is left alone.
+        # Read in this order, a request or worker that appears meanwhile is not taken for lost.
         queued = requests.find(store, "config is not null")
         active = queue.active()
         if not queued:

@@ -64,7 +64,9 @@ class Field:
         """The value as the field's text, or None if the field could not give it back."""
         if self.kind == "flag":
             value = self.default if value is None else value
-            return "on" * value if isinstance(value, bool) else None
+            if not isinstance(value, bool):
+                return None
+            return "on" if value else ""
         if value is None:
             return ""
         match self.kind, value:
@@ -105,7 +107,9 @@ class Field:
 
     def items(self, value: Any) -> list[Any]:
         """A `rows` field's items, each spelled out as a mapping if it can be."""
-        items = value if isinstance(value, list) else [] if value is None else [value]
+        if value is None:
+            return []
+        items = value if isinstance(value, list) else [value]
         short = self.item_shorthand
         return [{short: item} if short and _is_plain(item) else item for item in items]
 
@@ -191,6 +195,10 @@ def _derived(
     all_main: bool,
     in_view: Collection[Keys] = (),
 ) -> Iterator[Field]:
+    """A field for each of a model's settings, and of the models in it.
+
+    `parents` are the keys above the model. A mapping that is `in_view` gets no heading.
+    """
     for attribute, info in sorted(model.model_fields.items(), key=_order):
         key, members = info.alias or attribute, _members(info.annotation)
         keys = (*parents, key)
@@ -215,8 +223,11 @@ def _derived(
 
 
 def _order(setting: tuple[str, FieldInfo]) -> int:
-    """Inherited settings come first in a model, and are seldom the ones to look at first."""
-    return 2 if setting[0] in _RARE else setting[1].annotation is bool
+    """Flags come late and rare settings last, though a model lists inherited ones first."""
+    name, info = setting
+    if name in _RARE:
+        return 2
+    return 1 if info.annotation is bool else 0
 
 
 def _shape(key: str, members: list[Any], depth: int) -> dict[str, Any] | None:

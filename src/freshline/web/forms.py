@@ -38,8 +38,11 @@ class Part:
         self.fields: dict[str, Field] = {}
         self.texts: dict[str, str] = {}
         """Also those of the rows. Here and in `fields`, names have the prefix."""
-        self._settings, self._rest = settings, _copied(settings)
+        self._settings = settings
+        self._rest = _copied(settings)
+        """The settings that no field has taken, which are shown under More settings."""
         self._values: dict[str, Any] = {}
+        """What each field took, as it was written."""
         self._short: dict[Keys, str] = {}
         """The mappings that were written as one value, with the key that it stands for."""
         self._rows: dict[str, Part] = {}
@@ -65,10 +68,8 @@ class Part:
             return
         self._values[name] = value = holder.pop(key, None)
         is_tall = field.kind == "text" and "\n" in text
-        self.fields[name], self.texts[name] = (
-            replace(field, kind="code") if is_tall else field,
-            text,
-        )
+        self.fields[name] = replace(field, kind="code") if is_tall else field
+        self.texts[name] = text
         for number, item in enumerate(field.items(value) if field.kind == "rows" else ()):
             row = self._rows[f"{name}.{number}"] = Part(field.fields, item, f"{name}.{number}.")
             self.texts |= row.texts
@@ -185,6 +186,7 @@ def _secret_names(fields: Sequence[Field]) -> list[str]:
 
 
 def _shortened(settings: Any, key: str) -> Any:
+    """A mapping of nothing but `key` as the plain value that is its shorthand."""
     is_alone = isinstance(settings, dict) and settings.keys() == {key}
     return settings[key] if is_alone and not isinstance(settings[key], dict | list) else settings
 

@@ -15,7 +15,7 @@ from freshline.runs.request import RunRequest
 from freshline.runs.results import RunResult
 from freshline.schedule import LiveConfig, Worker, cancel_run, queue_run, workers
 from freshline.web.accounts import Accounts, Visitor
-from freshline.web.editors.desk import Desk
+from freshline.web.editors.open_forms import OpenForms
 from freshline.web.repeats import Repeats
 from freshline.web.throttle import Throttle
 
@@ -33,7 +33,7 @@ class Site:
         self._for_figures = Database(project.config.state)
         self.figures = FigureReader(self._for_figures)
         self.setup_token = "" if self.accounts.has_admin() else secrets.token_urlsafe(24)
-        self.desk = Desk()
+        self.open_forms = OpenForms()
         self.setting_up = threading.Lock()
         self._health: Future[bool] | None = None
 

@@ -17,14 +17,19 @@ from freshline.workbook.references import letters, qualify, row_template
 from freshline.workbook.sheet import FORMULA, Cell, attributes, spell, xml_of
 from freshline.workbook.spool import Spool
 from freshline.workbook.survey import Survey
-from freshline.workbook.values import DIGITS, Array, ColumnWriter, Piece, as_text, is_number, join
+from freshline.workbook.values import (
+    DIGITS,
+    Array,
+    ColumnWriter,
+    Piece,
+    as_text,
+    is_number,
+    join,
+    row_numbers,
+)
 
 # The usual total of one column, such as SUBTOTAL(109,Sales[Amount]): its function and the column.
 _SUBTOTAL = re.compile(r"SUBTOTAL\((?:10)?([1459]),[\w.\\]*\[\[?(.*?)\]?\]\)")
-
-
-def row_numbers(first: int, count: int) -> Array:
-    return as_text(pa.arange(first, first + count))
 
 
 class Body:

@@ -1,4 +1,4 @@
-"""What hangs on a refilled table: names, charts, formats, pivots and the Power Pivot model."""
+"""What depends on a refilled table: names, charts, formats, pivots and the Power Pivot model."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,7 @@ from freshline.workbook.references import Area
 from freshline.workbook.staleness import Staleness
 from freshline.workbook.survey import Survey, inputs_of
 
+# The children of a workbook that must stand before its defined names.
 BEFORE_NAMES = (
     *("fileVersion", "fileSharing", "workbookPr", "workbookProtection", "bookViews", "sheets"),
     *("functionGroups", "externalReferences"),
@@ -74,12 +75,7 @@ class Dependents:
     def _names(self) -> None:
         for element in self._book.names:
             name = element.get("name", "")
-            use = Use.PAGE if name == "_xlnm.Print_Area" else Use.FORMULA
-            if name.startswith(("_xlchart", "_xlcn")):
-                use = Use.SERIES
-            elif use is Use.FORMULA and ":" in (element.text or "") and "(" not in element.text:
-                use = Use.FORMAT if name == "_xlnm.Print_Titles" else Use.SERIES
-            self._follow(element, "", f"The name {name}", use)
+            self._follow(element, "", f"The name {name}", _use_of_name(name, element.text or ""))
 
     def _table_formulas(self) -> None:
         refilled = [resize.table for resize in self._resizes]
@@ -200,6 +196,18 @@ class Dependents:
         followed = self._follower.follow(cells, sheet, "A pivot table", Use.SERIES)
         source.set("ref", followed)
         return self.staleness.reaches(inputs_of(cells, sheet))
+
+
+def _use_of_name(name: str, formula: str) -> Use:
+    if name == "_xlnm.Print_Area":
+        return Use.PAGE
+    # Excel's hidden names for the ranges of newer charts, and of links to the model.
+    if name.startswith(("_xlchart", "_xlcn")):
+        return Use.SERIES
+    is_plain_range = ":" in formula and "(" not in formula
+    if not is_plain_range:
+        return Use.FORMULA
+    return Use.FORMAT if name == "_xlnm.Print_Titles" else Use.SERIES
 
 
 def resize_table(resize: Resize, reporter: Reporter) -> None:

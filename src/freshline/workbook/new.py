@@ -15,13 +15,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from freshline.errors import FreshlineError
-from freshline.workbook.references import letters
+from freshline.workbook.references import MAX_COLUMNS, MAX_ROWS, letters
 from freshline.workbook.styles import date_format
-from freshline.workbook.values import ColumnWriter, as_text, coded, is_number, join
+from freshline.workbook.values import ColumnWriter, as_text, coded, is_number, join, row_numbers
 
 MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-MAX_ROWS, MAX_COLUMNS = 1_048_575, 16_384
 
+_MOST_ROWS = MAX_ROWS - 1  # below the headings
 _NARROWEST, _WIDEST = 9, 60
 _MEASURED_ROWS = 1_000
 _GENERAL, _TEXT, _FIRST_CUSTOM = 0, 49, 164
@@ -119,12 +119,12 @@ def _write_rows(
 ) -> int:
     rows = 0
     for batch in filter(len, reader):
-        if rows + len(batch) > MAX_ROWS:
+        if rows + len(batch) > _MOST_ROWS:
             raise FreshlineError(
-                f"'{name}' has more than the {MAX_ROWS:,} rows of a sheet.",
+                f"'{name}' has more than the {_MOST_ROWS:,} rows of a sheet.",
                 remedy="Attach it with format: csv.",
             )
-        numbers = as_text(pa.array(range(rows + 2, rows + 2 + len(batch))))
+        numbers = row_numbers(rows + 2, len(batch))
         cells = []
         for place, (column, values) in enumerate(zip(columns, batch.columns, strict=True), 1):
             start = (f'<c r="{letters(place)}', numbers, f'" s="{place}"')

@@ -213,7 +213,7 @@ class Package:
                     remove(entry)
 
     def replace(self, part: str, content: Iterable[bytes], most_bytes: int) -> None:
-        """Have `save` draw a part from `content`. Parts are drawn in the order of these calls."""
+        """Have `save` write a part from `content`. They are written in the order of the calls."""
         self._streams[part] = content, most_bytes
 
     def save(self, path: Path) -> set[str]:

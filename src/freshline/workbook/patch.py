@@ -39,16 +39,19 @@ class Refreshed:
 
 def refresh(
     book: Book,
-    feeds: Mapping[str, Rows],
+    rows_by_table: Mapping[str, Rows],
     result: Path,
     zone: tzinfo,
     reporter: Reporter,
     *,
     with_model: bool = True,
 ) -> Refreshed:
-    """Write a checked copy of `book` to `result`, with these tables refilled. Uses `book` up."""
+    """Write a checked copy of `book` to `result`, with these tables refilled.
+
+    The trees of `book` are edited on the way, so open it again for any other use.
+    """
     book.require_unsigned()
-    tables = {book.table(name): rows for name, rows in feeds.items()}
+    tables = {book.table(name): rows for name, rows in rows_by_table.items()}
     # Windows cannot remove a spool that a failed write still has open.
     with temporary_folder(result.parent) as folder:
         spools = {

@@ -92,7 +92,7 @@ def find_view(book: Book, view: str | None) -> View:
 
 
 def render(book: Book, view: str | None, kind: str, recalculate: bool, reporter: Reporter) -> bytes:
-    """`kind` is png or pdf. Uses `book` up."""
+    """`kind` is png or pdf. The trees of `book` are edited, so open it again for any other use."""
     import pypdfium2
 
     if not (office := find_office()):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from freshline.workbook.body import Body, row_numbers
+from freshline.workbook.body import Body
 from freshline.workbook.follow import Follower, Use
 from freshline.workbook.package import Package
 from freshline.workbook.references import MAX_ROWS
@@ -26,7 +26,7 @@ from freshline.workbook.sheet import (
     xml_of,
 )
 from freshline.workbook.survey import Survey
-from freshline.workbook.values import Array, join
+from freshline.workbook.values import Array, join, row_numbers
 
 # Hints that Excel works out again; a row that has nothing else need not be kept.
 _HINTS = re.compile(rb' (?:spans|\w+:dyDescent)="[^"]*"')

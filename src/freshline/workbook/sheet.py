@@ -1,7 +1,8 @@
 """A worksheet's XML as a stream: its rows in chunks of bytes, and the rest as a small tree.
 
 A sheet can hold gigabytes, and a tree of its cells would cost several times that, and seconds for
-each million. So rows are brought into one spelling, which regular expressions can then cut.
+each million. So rows are first brought into the form that Excel writes, which regular expressions
+can cut: no namespace prefix, no comments, and the address first in each row and cell.
 """
 
 import html
@@ -22,6 +23,7 @@ from freshline.workbook.package import (
 )
 from freshline.workbook.references import Area, column_number, letters
 
+# The children of a sheet that must stand before a new conditional format.
 BEFORE_FORMATS = (
     *("sheetData", "sheetCalcPr", "sheetProtection", "protectedRanges", "scenarios", "autoFilter"),
     *("sortState", "dataConsolidate", "customSheetViews", "mergeCells", "phoneticPr"),
@@ -36,7 +38,9 @@ _CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"([^<>/]*+)(?:/>|>(.*?)(?:</c>|\Z))
 _ODD_TAG = re.compile(rb'<(?:(?:c|row)(?! r=")[\s/>]|[!?])')
 _ANY_TAG = re.compile(rb"<(row|c)(?=[\s/>])([^<>]*?)(/?)>")
 _ATTRIBUTE = re.compile(rb"""(?<!\S)([\w:.-]++)\s*=\s*(["'])(.*?)\2""")
-_ASIDE = re.compile(rb"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<\?.*?(?:\?>|\Z)", re.DOTALL)
+_CDATA_OR_COMMENT = re.compile(
+    rb"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<\?.*?(?:\?>|\Z)", re.DOTALL
+)
 FORMULA = re.compile(rb"<f\b([^<>/]*+)(?:/>|>([^<]*+)</f>)")
 
 
@@ -54,6 +58,10 @@ def text_of(xml: bytes) -> str:
 
 def xml_of(text: str) -> bytes:
     return html.escape(text, quote=False).encode()
+
+
+def _escaped_cdata(match: re.Match[bytes]) -> bytes:
+    return xml_of((match[1] or b"").decode())
 
 
 class Cell(NamedTuple):
@@ -125,7 +133,7 @@ class SheetStream:
     """One pass over a sheet. Once `chunks` is used up, `frame` gives what surrounds the rows."""
 
     def __init__(self, package: Package, part: str, is_plain: bool = False) -> None:
-        """`is_plain` says that the rows are known to be in our spelling, which saves a search."""
+        """`is_plain` says that the rows are known to be in Excel's form, which saves a search."""
         self._is_plain = is_plain
         self.was_respelled = False
         self._source = package.chunks(part)
@@ -152,7 +160,7 @@ class SheetStream:
                     rows = rows.replace(b"<" + prefix, b"<").replace(b"</" + prefix, b"</")
                 if not self._is_plain and _ODD_TAG.search(rows):
                     self.was_respelled = True
-                    rows = _ASIDE.sub(lambda aside: xml_of((aside[1] or b"").decode()), rows)
+                    rows = _CDATA_OR_COMMENT.sub(_escaped_cdata, rows)
                     rows = _ANY_TAG.sub(self._with_address, rows)
                 if span := row_span(rows):
                     self._row = span[-1]

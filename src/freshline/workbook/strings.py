@@ -33,7 +33,7 @@ class StringUses:
         return rows
 
     def scrubbed(self) -> Iterator[bytes]:
-        """The part's new content. Draw it only after every sheet was noted."""
+        """The part's new content. Read it only after every sheet was noted."""
         source = self._package.chunks(self._part)
         head = next(source, b"")
         if not (table := _TABLE.search(head)):

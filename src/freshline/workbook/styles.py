@@ -42,11 +42,11 @@ def showing_dates(book: Book, style: int, wanted: DateFormat) -> int:
     current = styles[style].get("numFmtId", "0")
     custom = styles.getparent().iterfind(f"{tag('numFmts')}/{tag('numFmt')}")
     code = {entry.get("numFmtId"): entry.get("formatCode", "") for entry in custom}.get(current)
-    if (
-        re.search("(?i)[dmyhs]", _NOT_CODES.sub("", code))
-        if code
-        else int(current) in _BUILT_IN_DATES
-    ):
+    if code:
+        shows_dates = bool(re.search("(?i)[dmyhs]", _NOT_CODES.sub("", code)))
+    else:
+        shows_dates = int(current) in _BUILT_IN_DATES
+    if shows_dates:
         return style
     dated = copy.deepcopy(styles[style])
     dated.attrib.update({"numFmtId": str(wanted.id), "applyNumberFormat": "1"})

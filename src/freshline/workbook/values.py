@@ -20,7 +20,7 @@ Piece = Any
 MAX_TEXT = 32_767
 DIGITS = 15
 
-_DAY = 86_400_000_000
+_DAY = 86_400_000_000  # microseconds
 _QUARTER_HOUR = timedelta(minutes=15)
 _UNIX = date(1970, 1, 1)
 _NEEDS_CODE = r"[\x00-\x08\x0b-\x1f\x{fffe}\x{ffff}]|_x[0-9A-Fa-f]{4}_"
@@ -43,6 +43,10 @@ def as_text(values: Array) -> Array:
     return pc.cast(values, pa.string())
 
 
+def row_numbers(first: int, rows: int) -> Array:
+    return as_text(pa.arange(first, first + rows))
+
+
 def is_number(kind: Any) -> bool:
     return bool(
         pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
@@ -54,6 +58,7 @@ def _any(flags: Array) -> bool:
 
 
 def coded(text: str | None) -> str | None:
+    """With _x000B_ and the like for the characters that XML cannot hold."""
     return text and _TO_CODE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
 
 
@@ -66,9 +71,10 @@ class ColumnWriter:
         self._is_1904 = is_1904
         self._noted: Counter[str] = Counter()
         self._kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-        self._ending = self._choose(self._kind)
+        self._ending = self._ending_for(self._kind)
 
-    def _choose(self, kind: Any) -> Callable[[Array], Sequence[Piece]]:
+    def _ending_for(self, kind: Any) -> Callable[[Array], Sequence[Piece]]:
+        """What writes the rest of a cell, from its type to its closing tag."""
         types = pa.types
         if types.is_boolean(kind):
             return lambda values: (' t="b"><v>', pc.if_else(values, "1", "0"), "</v></c>")
@@ -125,6 +131,7 @@ class ColumnWriter:
     def _numbers_unless(
         self, digits: Array, unfit: Array, remark: str, texts: Callable[[], Array]
     ) -> Sequence[Piece]:
+        """Numbers, but text for the values that are `unfit`, which `remark` then counts."""
         number = ("><v>", digits, "</v></c>")
         if not _any(unfit):
             return number

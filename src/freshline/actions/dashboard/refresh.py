@@ -12,12 +12,15 @@ from freshline.services.remote_jobs import JobFailed, JobLost, Refresher, pauses
 
 # A refresh can take hours, and would otherwise use up the step's retries on stray faults.
 _FAULTS_IN_A_ROW = 5
-# Requests to refresh are rationed more tightly than looks at a job.
+# Services allow fewer requests to refresh than polls of a job, so those pause this much longer.
 _REQUEST_BACKOFF = 4
 
 
 class Refresh:
-    """Its record holds the baseline, as `mark`, before the request, then `job`, at last `done`."""
+    """Its progress is kept in the action's memory, for a later attempt to go on from.
+
+    Before the request that holds `mark`, the refresher's baseline; then `job`; at last `done`.
+    """
 
     def __init__(self, context: ActionContext, subject: str, service: DashboardService) -> None:
         self._context = context

@@ -50,9 +50,8 @@ class PowerBiRefreshes:
             # Which of these names the refresh depends on its kind, so all are kept.
             headers = [response.headers.get(name, "") for name in ("x-ms-request-id", "RequestId")]
             location = response.headers.get("Location", "").rpartition("/")[2]
-            return " ".join(dict.fromkeys(filter(None, (location, *headers)))) or self._listed(
-                baseline
-            )
+            ids = dict.fromkeys(filter(None, (location, *headers)))
+            return " ".join(ids) if ids else self._listed(baseline)
         said = self.api.client.http.describe(response)
         if response.status_code == 409 or _ALREADY_RUNNING.search(said):
             return None

@@ -28,11 +28,13 @@ _MAX_JOBS_INSPECTED = 50
 class TableauJobs:
     session: Session
     content: Content
-    incremental: bool
-    bridge: bool | None
     deadline: Deadline
     reporter: Reporter
+    incremental: bool = False
+    bridge: bool | None = None
+    """Whether Tableau Bridge makes the refresh. None leaves it to be told from the job."""
     _ours: dict[str, bool] = field(default_factory=dict)
+    """For each job that was looked at, whether it refreshes our content."""
     _handed_to_bridge: bool = False
 
     def check(self) -> None:
@@ -50,6 +52,7 @@ class TableauJobs:
             )
 
     def baseline(self) -> Any:
+        """The recent jobs, or None if they cannot be listed."""
         since = f"{datetime.now(UTC) - _CLOCK_SLACK:%Y-%m-%dT%H:%M:%SZ}"
         jobs = self._list_or_skip("createdAt", "gte", since)
         return None if jobs is None else {"since": since, "jobs": [job.id for job in jobs]}

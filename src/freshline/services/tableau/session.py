@@ -98,7 +98,7 @@ class Session:
                         refusal.remedy = _LACKS_RIGHT
                         raise
                 rejected = token
-                # Falls out of step with another process that signs in with the same token.
+                # A random pause, so that two processes with one token stop ending each other's.
                 deadline.sleep(random.random() * renewal / 2)
         except (ParseError, TableauError) as error:
             raise not_tableau(self._service.url) from error
@@ -117,6 +117,7 @@ class Session:
             self._server.auth.sign_out()
 
     def _signed_in(self, rejected: str) -> str:
+        """The session's token. It is renewed if it is still the one that was `rejected`."""
         with self._lock:
             # One refusal serves every step: twenty more tries could lock the account.
             if not self._refusal and self._token in ("", rejected):

@@ -22,6 +22,10 @@ from freshline.web.fields import Field, fields_of
 from freshline.web.kinds import ACTION_KINDS, action_kind
 from freshline.web.rendering import link, step_link
 
+# The settings of an action that only some kinds have.
+_ONLY_FOR = {"cwd": ("command",), "env": ("command", "dbt"), "sql_file": ("sql",)}
+_WITHOUT_SERVICE = ("command", "sql", "http")
+
 
 def action_kinds() -> list[str]:
     return list(dict.fromkeys([*ACTION_KINDS, *BUILT_IN, *Action.plugin_names()]))
@@ -42,24 +46,22 @@ class ActionEdit(StepEdit):
     def fields(self) -> Sequence[Field]:
         kind, main = self.kind, action_kind(self.kind).own_fields
         unused = [other for other in BUILT_IN if other != kind]
-        unused += ["cwd"] * (kind != "command") + ["env"] * (kind not in ("command", "dbt"))
-        unused += ["sql_file"] * (kind != "sql")
-        unused += ["service"] * (kind in ("command", "sql", "http"))
+        unused += [setting for setting, kinds in _ONLY_FOR.items() if kind not in kinds]
+        if kind in _WITHOUT_SERVICE:
+            unused.append("service")
         own = () if kind in BUILT_IN else plugin_fields(Action, kind)
         fields = fields_of(Action, (Field("needs", "Needs", "steps"), *main), leave_out=unused)
         # A mail's own `when` does all that an action's does.
-        names = {field.name for field in fields}
-        is_twice = f"{kind}.when.sql" in names and "when" not in self.written
-        return [
-            *own,
-            *(
-                replace(f, is_main=True)
-                if not main and f.name.startswith(f"{kind}.") and f.name.count(".") == 1
-                else f
-                for f in fields
-                if not (is_twice and f.name.startswith("when."))
-            ),
-        ]
+        has_own_when = any(field.name == f"{kind}.when.sql" for field in fields)
+        if has_own_when and "when" not in self.written:
+            fields = tuple(field for field in fields if not field.name.startswith("when."))
+
+        def in_view(field: Field) -> Field:
+            is_own_setting = field.name.rpartition(".")[0] == kind
+            return replace(field, is_main=True) if is_own_setting else field
+
+        # A kind with no main fields of its own shows all its settings from the start.
+        return [*own, *(fields if main else map(in_view, fields))]
 
     def from_form(self, entry: Entry) -> Any:
         if "sql_file" in entry:
@@ -94,12 +96,10 @@ class ActionEdit(StepEdit):
             raise UsageError("Program and arguments: A quote is not closed.") from None
 
     def first_texts(self) -> dict[str, str]:
-        is_first_mail = self.kind == "email" and not self.config.actions and self.config.tables
-        return (
-            {"name": "morning_mail", "email.subject": "The data for {date}", "needs": "all-tables"}
-            if is_first_mail
-            else {}
-        )
+        if self.kind != "email" or self.config.actions or not self.config.tables:
+            return {}
+        subject = "The data for {date}"
+        return {"name": "morning_mail", "email.subject": subject, "needs": "all-tables"}
 
     def suggestions(self) -> dict[str, Sequence[str]]:
         config = self.config
@@ -111,8 +111,8 @@ class ActionEdit(StepEdit):
         job = "" if self.name else self.texts.get("job", "")
         if isinstance(jobs.get(job), dict):
             config = change.config
-            tended = {step for other in config.jobs for step in config.job_steps(other)}
-            lacking = [s for s in reversed(reached(config.needs, [name])) if s not in tended]
+            in_jobs = {step for other in config.jobs for step in config.job_steps(other)}
+            lacking = [s for s in reversed(reached(config.needs, [name])) if s not in in_jobs]
             jobs[job] = jobs[job] | {"run": [*steps_of(jobs[job]), *lacking, name]}
             change = self.change(name, entry, jobs=jobs)
         self.write(change, name, entry)
@@ -143,4 +143,4 @@ class ActionEdit(StepEdit):
     def _job_form(self) -> str:
         """The address of the unsaved job from whose form this one was opened."""
         form_id = self.page.request.query_params.get("form")
-        return self.page.site.desk.form(form_id).address if form_id else ""
+        return self.page.site.open_forms.get(form_id).address if form_id else ""

@@ -69,14 +69,13 @@ class Catalogue:
             rows=rows,
             ticked=self._ticked,
             pattern=self._pattern([row["entry"] for row in rows]),
-            error=redact(problem + "\nNothing was saved." * bool(error)),
+            error=redact(f"{problem}\nNothing was saved." if error else problem),
         )
 
     def _pattern(self, entries: list[CatalogueEntry]) -> str:
         """What `from` says for every table of the largest schema."""
-        [(schema, _)] = Counter(entry.name.schema for entry in entries).most_common(1) or [
-            (None, 0)
-        ]
+        sizes = Counter(entry.name.schema for entry in entries)
+        schema = max(sizes, key=sizes.__getitem__, default=None)
         return origin(self._source, TableName(schema, "x")).removesuffix("x") + "*"
 
     def _entries(self) -> list[CatalogueEntry]:

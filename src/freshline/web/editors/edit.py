@@ -14,7 +14,7 @@ from fastapi.responses import Response
 from freshline.config import Config, parse_config
 from freshline.config.editing import SECTIONS, Change, EditConflict
 from freshline.config.reader import InvalidSettings
-from freshline.config.splicing import as_yaml, same
+from freshline.config.splicing import Keys, as_yaml, same
 from freshline.errors import FreshlineError, UsageError
 from freshline.runs.messages import some_of
 from freshline.secrets import redact
@@ -39,15 +39,17 @@ class Edit(ABC):
 
     def __init__(self, page: Page, name: str = "", kind: str = "") -> None:
         self.page, self.config, self.file = page, page.config, EditedFile(page)
-        self.is_posted = page.request.method == "POST"
         self.typed = {key: page.text(key) for key in page.form}
+        """What the browser sent; nothing when the form is first opened."""
         self.form_id = self.typed.get("form") or secrets.token_hex(8)
-        self.entries, self.name, self.conflict = self.read_entries(), name, ""
+        self.entries, self.name = self.read_entries(), name
+        self._conflict = ""
         if name and self.entries.get(name) is None:
-            if not self.is_posted:
+            if page.request.method != "POST":
                 raise HTTPException(404, f"{page.site.path.name} has no {self.noun} '{name}'.")
             self._follow_missing_entry()
         self.written: Any = self.entries.get(self.name, {})
+        """The entry as it stands in the file."""
         self.kind = self.kind_of(self.written if isinstance(self.written, dict) else {}, kind)
         self.version = _digest(self.written)
         self.form = Form(self.fields(), self.to_form(self.written))
@@ -66,6 +68,7 @@ class Edit(ABC):
         return {self.section: entries}
 
     def kind_of(self, entry: Entry, asked: str) -> str:
+        """Which form the entry gets, where there are several. A new one's kind is `asked`."""
         return ""
 
     def to_form(self, written: Any) -> Entry:
@@ -99,6 +102,7 @@ class Edit(ABC):
         return "/edit?done=removed"
 
     def page_values(self) -> dict[str, Any]:
+        """What the editor's own template needs."""
         return {}
 
     @property
@@ -115,15 +119,25 @@ class Edit(ABC):
     def others(self) -> Entry:
         return {name: entry for name, entry in self.entries.items() if name != self.name}
 
+    @property
+    def typed_secrets(self) -> dict[str, str]:
+        """Those that were typed into this form so far, by the names that they will have in .env."""
+        return self.page.site.open_forms.get(self.form_id).secrets
+
     @cached_property
     def texts(self) -> dict[str, str]:
         """What the form is to hold, with `${NAME}` for each secret that was typed."""
         if not self.typed:
             return self._as_written | ({"name": self.name} if self.name else self.first_texts())
-        texts = self._with_changes_of_others() if self._is_stale else self.typed
+        texts = self._merged_with_file()[0] if self._is_stale else self.typed
         owner = self.section and (self.name or texts.get("name", "").strip() or self.noun)
-        kept = self.page.site.desk.form(self.form_id).secrets
-        return TypedSecrets(self.file.current, owner, kept).taken_from(self.form, texts)
+        finder = TypedSecrets(self.file.current, owner, self.typed_secrets)
+        return finder.taken_from(self.form, texts)
+
+    @property
+    def conflict(self) -> str:
+        """What others have done to the entry since the form was opened, if anything."""
+        return self._merged_with_file()[1] if self.typed and self._is_stale else self._conflict
 
     def entry(self) -> Any:
         """The entry as the form would have it. An untouched one stays as it was written."""
@@ -139,14 +153,13 @@ class Edit(ABC):
 
     def change(self, name: str, entry: Any, **sections: Any) -> Change:
         entries = self.sections_with(self.others | {name: entry})
-        kept = self.page.site.desk.form(self.form_id).secrets
-        return self.file.change(entries | sections, {(self.section, self.name): name}, kept)
+        renamed: dict[Keys, str] = {(self.section, self.name): name}
+        return self.file.change(entries | sections, renamed, self.typed_secrets)
 
     def trial(self, sections: Entry) -> Config:
         """A configuration of only these sections and the top-level settings. It is never saved."""
-        kept = self.page.site.desk.form(self.form_id).secrets
         values = {k: v for k, v in self.file.current.yaml.values.items() if k not in _NOT_IN_TRIALS}
-        return parse_config(as_yaml(values | sections), self.page.site.path, kept)
+        return parse_config(as_yaml(values | sections), self.page.site.path, self.typed_secrets)
 
     def write(self, change: Change, name: str, entry: Any) -> None:
         self.file.write(change, {name: self.name} if self.name else {})
@@ -164,31 +177,34 @@ class Edit(ABC):
 
     def submit(self) -> str:
         """Do what the form asks, and give the page to go on to. Raises `FreshlineError`."""
-        is_deleting = self.typed.get("do") == "delete"
-        if self.texts and self.conflict:
+        if self.conflict:
             raise EditConflict(self.conflict)
-        if is_deleting and self.name:
+        if self._is_deleting and self.name:
             if why := self.dependents():
                 raise UsageError(why)
             address = self.remove()
             self.page.record(f"Deleted the {self.noun} {self.name}.")
         else:
             address = self.store(self._new_name(), self.entry())
-        self.page.site.desk.close(self.form_id)
+        self.page.site.open_forms.close(self.form_id)
         return address
 
     def show(self, error: FreshlineError | None = None) -> Response:
-        texts, unchanged = self.texts, "deleted" if self.typed.get("do") == "delete" else "saved"
+        status, message = 200, None
+        if error:
+            status = 409 if isinstance(error, EditConflict) else 400
+            done = "deleted" if self._is_deleting else "saved"
+            message = f"{self.explain(error)}\nNothing was {done}."
         return self.page.render(
             f"edit_{self.noun}.html",
-            409 if isinstance(error, EditConflict) else 400 if error else 200,
+            status,
             edit=self,
             fields=self.form.fields,
-            texts=texts,
+            texts=self.texts,
             seen=json.dumps({name: text for name, text in self._as_written.items() if text}),
             suggestions=self.suggestions(),
             NEW_ROW=NEW_ROW,
-            error=error and f"{self.explain(error)}\nNothing was {unchanged}.",
+            error=message,
             **self.page_values(),
         )
 
@@ -205,6 +221,10 @@ class Edit(ABC):
         typed = self.texts.get("name", "") if self.can_rename or not self.name else self.name
         return typed if typed == self.name else typed.strip()
 
+    @property
+    def _is_deleting(self) -> bool:
+        return self.typed.get("do") == "delete"
+
     def _new_name(self) -> str:
         if not (name := self.typed_name):
             raise UsageError(f"Give the {self.noun} a name.")
@@ -213,13 +233,14 @@ class Edit(ABC):
         return name
 
     def _follow_missing_entry(self) -> None:
+        """Go on with the entry under its new name if it was renamed, or else as a new one."""
         old, version = self.name, self.typed.get("version")
         self.name = next((n for n, entry in self.entries.items() if _digest(entry) == version), "")
         if self.name:
             then = f"renamed to {self.name}. Save again to make your changes to that."
         else:
             then = "renamed or deleted. Save again to create it anew from this form."
-        self.conflict = f"Since this page was opened, the {self.noun} {old} was {then}"
+        self._conflict = f"Since this page was opened, the {self.noun} {old} was {then}"
         if self.typed.get("name", old) == old:
             self.typed["name"] = self.name or old
 
@@ -231,8 +252,8 @@ class Edit(ABC):
     def _is_stale(self) -> bool:
         return bool(self.name) and self.typed.get("version") != self.version
 
-    def _with_changes_of_others(self) -> dict[str, str]:
-        """Each field as it was typed or, if it was not touched, as it now is in the file."""
+    def _merged_with_file(self) -> tuple[dict[str, str], str]:
+        """Each field as it was typed or, if untouched, as the file now has it; and what to say."""
         try:
             seen = dict(json.loads(self.typed.get("seen", "")))
         except (ValueError, TypeError):
@@ -249,8 +270,7 @@ class Edit(ABC):
                 theirs = ", ".join(theirs.splitlines())
                 notes.append(f"{label} is now '{theirs}' in the file, and yours would replace it.")
         opening = f"The {self.noun} {self.name} has changed since this page was opened."
-        self.conflict = " ".join([opening, *notes, "Look it over, and save again."])
-        return texts
+        return texts, " ".join([opening, *notes, "Look it over, and save again."])
 
 
 class Submission(Protocol):
@@ -260,20 +280,20 @@ class Submission(Protocol):
 
 def submitted(page: Page, make: Callable[[], Submission]) -> Response:
     """Carry out a form. A second click gets the answer to the first, which the browser drops."""
-    desk = page.site.desk
+    forms = page.site.open_forms
 
     def digest() -> str:
         return _digest([str(page.request.url), page.form.multi_items(), EditedFile(page).version])
 
-    with desk.saving:
-        if desk.last_save[0] != digest():
+    with forms.saving:
+        if forms.last_save[0] != digest():
             edit = make()
             try:
                 address = edit.submit()
             except FreshlineError as error:
                 return edit.show(error)
-            desk.last_save = digest(), address
-        return go_to(desk.last_save[1])
+            forms.last_save = digest(), address
+        return go_to(forms.last_save[1])
 
 
 def _digest(value: Any) -> str:

@@ -16,7 +16,7 @@ from freshline.errors import ConfigError, UsageError
 from freshline.runs.patterns import with_known_tables
 from freshline.secrets import redact
 from freshline.web.access import Page
-from freshline.web.editors.vetting import refuse_new_faults
+from freshline.web.editors.faults import refuse_new_faults
 from freshline.web.fields import Field
 
 

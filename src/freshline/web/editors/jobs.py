@@ -72,10 +72,9 @@ class JobEdit(Edit):
 
     def __init__(self, page: Page, name: str = "") -> None:
         super().__init__(page, name)
-        schedule = self.written.get("schedule")
-        starts = (
-            "" if not isinstance(schedule, dict) else "every" if "every" in schedule else "cron"
-        )
+        schedule, starts = self.written.get("schedule"), ""
+        if isinstance(schedule, dict):
+            starts = "every" if "every" in schedule else "cron"
         self.other_texts = {"starts": starts}
 
     def fields(self) -> Sequence[Field]:
@@ -120,15 +119,15 @@ class JobEdit(Edit):
     def suggestions(self) -> dict[str, Sequence[str]]:
         return {"timezone": zone_names(), "worker": worker_labels(self.page)}
 
-    def take_up(self, form_id: str, added: str) -> None:
+    def resume(self, form_id: str, added: str) -> None:
         """Go on with a form that was left to create an action."""
-        if texts := self.page.site.desk.form(form_id).texts:
+        if texts := self.page.site.open_forms.get(form_id).texts:
             self.form_id, self.typed = form_id, texts | {"run": f"{texts.get('run', '')}\n{added}"}
 
     def submit(self) -> str:
-        if self.typed.get("do") != "add-action" or (self.texts and self.conflict):
+        if self.typed.get("do") != "add-action" or self.conflict:
             return super().submit()
-        form = self.page.site.desk.form(self.form_id)
+        form = self.page.site.open_forms.get(self.form_id)
         form.address, form.texts = link("/edit/job", name=self.name, form=self.form_id), self.texts
         return link("/edit/action", form=self.form_id)
 

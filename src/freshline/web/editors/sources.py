@@ -73,11 +73,8 @@ class SourceEdit(Edit):
             entry = {"url": old if is_same else _url(parts)} | {
                 k: v for k, v in entry.items() if k != "url"
             }
-        return (
-            entry["url"]
-            if entry.keys() == {"url"} and not (self.name and isinstance(self.written, dict))
-            else entry
-        )
+        was_a_mapping = self.name and isinstance(self.written, dict)
+        return entry["url"] if entry.keys() == {"url"} and not was_a_mapping else entry
 
     def dependents(self) -> str:
         config = self.config
@@ -135,11 +132,10 @@ def _url(parts: dict[str, str]) -> str:
         raise UsageError("Fill in Server.")
     user, database = (quote(parts[key], safe="${}") for key in ("user", "database"))
     login = user + _after(":", parts["password"])
-    host = (
-        f"[{parts['host']}]"
-        if parts["host"].count(":") > 1 and "[" not in parts["host"]
-        else parts["host"]
-    )
+    host = parts["host"]
+    is_bare_ipv6 = host.count(":") > 1 and "[" not in host
+    if is_bare_ipv6:
+        host = f"[{host}]"
     place = f"{host}{_after(':', parts['port'])}/{database}{_after('?', parts['options'])}"
     return f"{parts['engine']}://{login and f'{login}@'}{place}"
 

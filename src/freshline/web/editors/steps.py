@@ -8,7 +8,7 @@ from freshline.config.pluggable import Pluggable
 from freshline.config.values import as_list
 from freshline.runs.messages import some_of
 from freshline.web.editors.edit import Edit
-from freshline.web.editors.vetting import steps_that_name
+from freshline.web.editors.faults import steps_that_name
 from freshline.web.fields import Field, fields_of
 from freshline.web.rendering import step_link
 

@@ -32,7 +32,7 @@ _ORIGINS: dict[str, tuple[Field, ...]] = {
 }
 _QUERY = Field("sql", "Query", "code", "It runs on the source.")
 _EXCEPT = Field("except", "Except", "list", example="tmp_*")
-_HOLDS = (
+_CONTENTS = (
     Field("mode", QUESTION),
     Field("key", "Key", hint="The columns that tell one row from another."),
     Field("cursor", "Cursor", hint="The date, time or number that rises with new rows."),
@@ -41,6 +41,7 @@ _HOLDS = (
     Field("checks", "Checks", "rows"),
 )
 COLUMN_SETTINGS = ("exclude", "include", "mask", "rename", "columns")
+_OF_FILES = [info.alias or name for name, info in FileSettings.model_fields.items()]
 _BY_MODE = {name for mode in MODES.values() for name in mode.allows}
 
 
@@ -57,19 +58,24 @@ class TableEdit(StepEdit):
     def fields(self) -> Sequence[Field]:
         kind = self.kind
         unused = [origin for origin in _ORIGINS if origin != kind]
-        unused += [info.alias or name for name, info in FileSettings.model_fields.items()] * (
-            kind != "file"
-        )
-        unused += NOT_FOR_SQL_TABLES * (kind == "sql")
-        main = _ORIGINS.get(kind, ())
-        unused += ["sql_file"] * (kind not in ("from", "sql")) + ["except"] * (kind != "from")
+        main = list(_ORIGINS.get(kind, ()))
+        if kind != "file":
+            unused += _OF_FILES
+        if kind == "sql":
+            unused += NOT_FOR_SQL_TABLES
+        if kind not in ("from", "sql"):
+            unused.append("sql_file")
         if kind == "from":
             unused.remove("sql")
-            origin = str(
-                self.written.get("from") or self.page.request.query_params.get("from", ".")
-            )
-            main += (_QUERY,) * ("." not in origin) + (_EXCEPT,) * ("*" in origin)
-        main += tuple(field for field in _HOLDS if field.name not in unused)
+            asked = self.page.request.query_params.get("from", ".")
+            origin = str(self.written.get("from") or asked)
+            if "." not in origin:
+                main.append(_QUERY)
+            if "*" in origin:
+                main.append(_EXCEPT)
+        else:
+            unused.append("except")
+        main += [field for field in _CONTENTS if field.name not in unused]
         own = () if kind in _ORIGINS else plugin_fields(Table, kind)
         fields = [*own, *fields_of(Table, main, leave_out=unused)]
         return [_with_main_tests(field) if field.name == "checks" else field for field in fields]
@@ -98,15 +104,14 @@ class TableEdit(StepEdit):
 
     def page_values(self) -> dict[str, Any]:
         fields = self.form.fields
-        of_file = {info.alias or name for name, info in FileSettings.model_fields.items()}
         groups = {
             "origin": [
-                n for n, f in fields.items() if f.is_main and n not in (h.name for h in _HOLDS)
+                n for n, f in fields.items() if f.is_main and n not in (h.name for h in _CONTENTS)
             ],
             "reading": [
                 n
                 for n, f in fields.items()
-                if not f.is_main and (n in of_file or n.startswith(f"{self.kind}."))
+                if not f.is_main and (n in _OF_FILES or n.startswith(f"{self.kind}."))
             ],
             "holds": [n for n in fields if n in ("key", "cursor", *_BY_MODE)],
             "columns": [n for n in COLUMN_SETTINGS if n in fields],

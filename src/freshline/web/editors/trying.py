@@ -28,7 +28,7 @@ _READING = {
     *("from", "sql", "sql_file", "except", "where", "columns", "exclude", "include", "to", "tag"),
     *FileSettings.model_fields,
 }
-# A remedy spells the settings that would settle a doubt as they are written in the file.
+# A remedy spells the settings that would answer a problem as they are written in the file.
 _OFFERED = re.compile(
     r"(?i:set|or) (?P<setting>\w+): "
     r"(?:\{(?P<pair>[^{}]+: \w+)\}|\['(?P<item>[^']+)'\]|'(?P<quoted>.)'|(?P<word>[\w-]+))"
@@ -87,7 +87,8 @@ def _matches(config: Config, pattern: Pattern) -> str:
         for entry in tables_at(config, source) or ()
         if (entry.name.schema or "").casefold() in schemas and pattern.matches(entry.name.name)
     ]
-    return f"It matches {count(len(tables), 'table')} now{': ' * bool(tables)}{some_of(tables)}."
+    which = f": {some_of(tables)}" if tables else ""
+    return f"It matches {count(len(tables), 'table')} now{which}."
 
 
 def _read(result: Tried, config: Config, name: str, entry: dict[str, Any]) -> None:
@@ -96,11 +97,9 @@ def _read(result: Tried, config: Config, name: str, entry: dict[str, Any]) -> No
     reporter = PlannedStep(name, "table", ())
     sample = sample_of(config, name, ROWS, reporter, Deadline(_SECONDS))
     result.notes = [*map(redact, sample.notes), *reporter.lines, *reporter.warnings]
-    result.columns, result.left_out, result.private = (
-        sample.columns,
-        sample.left_out,
-        sample.private,
-    )
+    result.columns = sample.columns
+    result.left_out = sample.left_out
+    result.private = sample.private
     masked = {str(column).casefold() for column in as_list(entry.get("mask", []))}
     renamed = entry["rename"] if isinstance(entry.get("rename"), dict) else {}
     result.headings = [str(renamed.get(column.name, column.name)) for column in sample.columns]

@@ -128,7 +128,7 @@ def action_form(
     page: Admin, name: str = "", kind: str = "", job: str = "", form: str = ""
 ) -> Response:
     if not (name or kind):
-        back = page.site.desk.form(form).address if form else ""
+        back = page.site.open_forms.get(form).address if form else ""
         return page.render("new_action.html", kinds=action_kinds(), job=job, form=form, back=back)
     return ActionEdit(page, name, kind).show()
 
@@ -142,7 +142,7 @@ def save_action(page: Admin, name: str = "", kind: str = "") -> Response:
 def job_form(page: Admin, name: str = "", form: str = "", added: str = "") -> Response:
     edit = JobEdit(page, name)
     if form:
-        edit.take_up(form, added)
+        edit.resume(form, added)
     return edit.show()
 
 

@@ -15,7 +15,7 @@ class OpenForm:
     """What it held when it was left for another form."""
 
 
-class Desk:
+class OpenForms:
     def __init__(self) -> None:
         self.saving = threading.Lock()
         self.last_save = ("", "")
@@ -23,7 +23,8 @@ class Desk:
         self._forms: dict[str, OpenForm] = {}
         self._lock = threading.Lock()
 
-    def form(self, form_id: str) -> OpenForm:
+    def get(self, form_id: str) -> OpenForm:
+        """What is remembered of a form. The one that was used longest ago makes room."""
         with self._lock:
             form = self._forms[form_id] = self._forms.pop(form_id, OpenForm())
             if len(self._forms) > _MOST_FORMS:

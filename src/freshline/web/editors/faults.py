@@ -27,12 +27,13 @@ def refuse_new_faults(project: Project, changed: Config, renamed: Mapping[str, s
 def _faults(
     project: Project, config: Config, renamed: Mapping[str, str]
 ) -> Iterator[tuple[object, str]]:
+    """Each fault's message, with a key by which it is known again after a change."""
     for message in _in_mails(config):
         yield message, message
-    jobs = config.jobs.items()
-    tended = {s for n, job in jobs if job.schedule and job.enabled for s in config.job_steps(n)}
+    active = [name for name, job in config.jobs.items() if job.schedule and job.enabled]
+    scheduled = {step for job in active for step in config.job_steps(job)}
     for job in config.jobs:
-        outside = [step for step in needs_outside(config, job) if step not in tended]
+        outside = [step for step in needs_outside(config, job) if step not in scheduled]
         latest = project.store.latest(outside) if outside else {}
         never = [step for step in outside if not (step in latest and latest[step].succeeded_at)]
         message = (
@@ -70,12 +71,12 @@ def steps_that_name(config: Config, steps: Collection[str]) -> list[str]:
         action = config.actions.get(other)
         needs = action.needs if action else config.tables[other].needs
         queries = (*queries_of(config, other), *checks_of(config, other), *script_of(config, other))
+        if ALL_TABLES in needs:
+            needed = config.steps_of(*set(needs) - {ALL_TABLES})
+        else:
+            needed = list(config.needs[other])
         return [
-            *(
-                config.steps_of(*set(needs) - {ALL_TABLES})
-                if ALL_TABLES in needs
-                else config.needs[other]
-            ),
+            *needed,
             *(action.work.named_steps() if action else ()),
             *(read for sql in queries for read in tables_read(config, sql)),
         ]
