@@ -130,3 +130,11 @@ def test_a_workbook_that_calculates_by_hand_would_stay_empty_and_so_no_longer_do
     [warning] = refresh(path, Sales=sales(2)).warnings
     assert "now calculates automatically" in warning
     assert "calcMode" not in text(path, "xl/workbook.xml")
+
+
+def test_a_rule_for_many_rows_keeps_its_relative_rows(path):
+    rule = "C3>AVERAGE(C3:C7)+MAX($C$3:$C$5)"
+    with sales_book(path) as (_, sheet):
+        sheet.conditional_format("C3:C5", {"type": "formula", "criteria": f"={rule}"})
+    refresh(path, Sales=sales(9))
+    assert "C3&gt;AVERAGE(C3:C7)+MAX($C$3:$C$11)" in text(path, SHEET)

@@ -107,7 +107,8 @@ class Dependents:
                 element.xpath("ancestor::*/@sqref | ancestor::*/*[name()='xm:sqref']/text()")
             )
             first_row = re.search(r"\d+", cells)
-            self._follow(element, sheet, owner, Use.FORMULA, int(first_row[0]) if first_row else 0)
+            use = Use.FILLED if ":" in cells else Use.FORMULA
+            self._follow(element, sheet, owner, use, int(first_row[0]) if first_row else 0)
         for element in survey.frame.iter("{*}sqref"):
             if not element.getparent().tag.endswith("}sparkline"):
                 self._follow(element, sheet, owner, Use.FORMAT)
