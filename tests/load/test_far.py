@@ -6,6 +6,7 @@ import pytest
 
 from freshline import Project
 from freshline.databases.postgres import parts
+from freshline.databases.postgres.session import PostgresSession
 from freshline.load.monitors.sampling import Sampler
 from freshline.warehouse.merge import Difference
 from tests.databases import Postgres
@@ -159,6 +160,24 @@ def test_no_table_waits_for_anothers_round_trips_on_the_first_night(rig, relayed
     assert (len(met), len(source.requests)) == (20, 4)
     # Three to connect and part. The monitors have learnt already, which takes three more.
     assert warehouse.trips <= 10 * (3 + 17) + 15
+
+
+@only(["postgres"], ["postgres"])
+def test_a_small_table_gives_up_its_source_connection_before_it_is_written(
+    rig, relayed, monkeypatch
+):
+    warehouse, source = relayed(rig.warehouse, FAR), relayed(rig.source)
+    rig.settings |= {"warehouse": warehouse.url, "sources": {"src": source.url}}
+    small_tables(rig, 10)
+    everyone, write = threading.Barrier(10, timeout=30), PostgresSession.write_raw
+
+    def together(*arguments):
+        everyone.wait()
+        return write(*arguments)
+
+    monkeypatch.setattr(PostgresSession, "write_raw", together)
+    assert [step.rows_added for step in run(rig)] == [300] * 10
+    assert len(source.requests) == 4
 
 
 @only(["postgres"], ["postgres"])

@@ -30,7 +30,9 @@ class Staging:
         self._table, self._source, self._read, self._write = table, source, read, write
         self._context, self._log = context, context.reporter.log
         self._columns = table.own(source.columns)
-        self.transfer = Transfer(source, read, context)
+        # To merge into kept rows, or into a part of the table, the source is asked about its keys.
+        is_last = not (write.keeps_rows or read.compared)
+        self.transfer = Transfer(source, read, context, is_last=is_last)
         self._deltas: list[Delta] | None = []
 
     def run(self, rows: int) -> Staged:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
@@ -25,14 +26,26 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _MANY_ROWS = 20_000
+_FEW_BYTES = 2**20
 _SCRATCHES = itertools.count()
 
 
 class Transfer:
     def __init__(
-        self, source: Snapshot, read: Read, context: SourceContext, head: int | None = None
+        self,
+        source: Snapshot,
+        read: Read,
+        context: SourceContext,
+        head: int | None = None,
+        *,
+        is_last: bool = False,
     ) -> None:
-        """With `head`, just that many rows of the first batch are moved."""
+        """With `head`, just that many rows of the first batch are moved.
+
+        If this `is_last` of the load's questions to the source, it may `finish` by itself.
+        """
+        # Without a snapshot, the summary has to wait for the count of rows.
+        self._may_finish = is_last and source.session.has_snapshots
         self._source, self._read, self._context, self._head = source, read, context, head
         self._expected = read.expected if source.session.has_snapshots else None
         self.rows_read = 0
@@ -115,7 +128,7 @@ class Transfer:
             return self.rows_read
         if chunks:
             with contextlib.closing(chunks):
-                return session.write_raw(table, columns, self._counted(chunks))
+                return session.write_raw(table, columns, self._counted(self._prefetched(chunks)))
         # A staging table may have the order's column too.
         wanted = [*origins, *filter(None, [source.order])][: len(columns)]
         batches = once.read(reporter) if once else reader.read(rows, wanted, reporter)
@@ -124,9 +137,10 @@ class Transfer:
                 (b[: self._head] for b in itertools.islice(batches, 1)) if self._head else batches
             )
             sized = ((self._converted(batch, columns), batch.num_rows) for batch in taken)
+            counted = self._counted(self._prefetched(sized))
             if first:
-                return session.write_after(first, table, columns, self._counted(sized))
-            return session.write(table, columns, self._counted(sized))
+                return session.write_after(first, table, columns, counted)
+            return session.write(table, columns, counted)
 
     def _write_masked(
         self, session: WarehouseSession, table: str, columns: Sequence[Column], rows: str
@@ -140,6 +154,18 @@ class Transfer:
         batches = session.read(clear, origins, self._context.reporter)
         with set_aside(self._converted(batch, columns) for batch in batches) as masked:
             return session.write(table, columns, self._counted((b, b.num_rows) for b in masked))
+
+    def _prefetched(self, pieces: Iterator[tuple[T, int]]) -> Iterable[tuple[T, int]]:
+        """A few rows are all read first, so that the source does not wait on a far warehouse."""
+        if not self._may_finish:
+            return pieces
+        taken, size = [], 0
+        for piece, rows in pieces:
+            taken.append((piece, rows))
+            if (size := size + sys.getsizeof(piece)) > _FEW_BYTES:
+                return itertools.chain(iter(taken), pieces)
+        self.finish()
+        return taken
 
     def _counted(self, pieces: Iterable[tuple[T, int]]) -> Iterator[T]:
         for piece, rows in pieces:
