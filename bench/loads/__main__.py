@@ -11,7 +11,7 @@ from pathlib import Path
 
 import duckdb
 
-from bench.loads import connectors, far, floors, workloads
+from bench.loads import connectors, far, workloads
 from bench.loads.contest import Contest, table_row
 from bench.loads.tools import TOOLS, USUAL_TOOLS, Job, baseline
 from bench.loads.workloads import LINEITEM_CHECK, LINEITEM_COLUMNS, LINEITEM_NAMES, SHAPES
@@ -138,7 +138,7 @@ def nights(bench, job, warehouse, check, change, work, rewrite=()):
         contest.round("every row changed", source)
     for _ in range(bench.rounds):
         source.run(*change())
-        contest.round(work, source)
+        contest.round(work, source, is_night=True)
     return contest
 
 
@@ -264,8 +264,6 @@ def main():
                 rows = [table_row(f"{title}: {w}", found) for w, found in contest.results.items()]
                 print("\n".join(rows), flush=True)
                 table += rows
-        if re.search(options.only, "Floors"):
-            table += ["", "| The servers alone | Seconds |", "|---|---|", *floors.rows(bench)]
     print("\n" + "\n".join(table))
 
 

@@ -9,7 +9,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
-from bench.loads.tools import TOOLS
+from bench.loads import floors
+from bench.loads.tools import TOOLS, Command
 from tests.databases import DuckDb
 from tests.relay import Relay
 
@@ -56,21 +57,25 @@ class Contest:
         while self._relays:
             self._relays.popitem()[1].close()
 
-    def round(self, work, truth):
+    def round(self, work, truth, *, is_night=False):
         """Run every tool once. `truth` is a database with the rows that should arrive."""
         expected = self._totals(truth)
         for tool in list(self._tools):
             warehouse, folder = self._warehouses[tool], self._bench.work / tool
             job = replace(self._job, warehouse=warehouse.url)
             job = replace(job, **{end: self._far(end, job) for end in self._links})
-            command = TOOLS[tool](job, folder, self._bench.peers)
+            only_scans = is_night and tool == "client"
+            if only_scans:
+                command = Command(floors.scan(job))
+            else:
+                command = TOOLS[tool](job, folder, self._bench.peers)
             if not command:
                 self._tools.remove(tool)
                 continue
             self._bench.settle()
             seconds, peak_mb, status = _timed(command, folder)
             found = f"exit status {status}" if status else self._totals(warehouse)
-            if found != expected:
+            if status or not (only_scans or found == expected):
                 output = (folder / "output.txt").read_text()[-1500:]
                 print(f"  {tool} is out: {found}, expected {expected}\n{output}")
                 if tool == "freshline":
@@ -83,7 +88,7 @@ class Contest:
             timings.peak_mb = max(timings.peak_mb, peak_mb)
         others = set(self._tools) - {"freshline", "baseline", "one-connection", "unmonitored"}
         # The headline is against dlt and Sling, so the fastest of those must stay.
-        others.discard("pgcopydb")
+        others -= {"pgcopydb", "client"}
         peers = {tool: t.median for tool, t in self.results[work].items() if tool in others}
         for tool, median in peers.items():
             if median > max(_QUICK_SECONDS, min(peers.values())):
@@ -128,8 +133,7 @@ def table_row(title, by_tool):
     shown = [f"{t.median:.2f} s, {t.peak_mb:,.0f} MB" if t else "-" for t in (ours, *cells)]
     ratio = f"{fastest / ours.median:.1f}x" if fastest else "-"
     if own := by_tool.get("client"):
-        took = f"{own.median:.2f} s, {own.peak_mb:,.0f} MB"
-        ratio = f"{own.median / ours.median:.1f}x (the database's own client: {took})"
+        ratio += f" ({ours.median / own.median:.2f} times the floor of {own.median:.2f} s)"
     if alone := by_tool.get("one-connection"):
         ratio += f" ({alone.median / ours.median:.1f}x one connection, {alone.median:.2f} s)"
     for name in ("baseline", "unmonitored"):

@@ -1,66 +1,71 @@
-"""What the databases alone take over the work of a load, driven by their own clients."""
+"""What the databases alone take over the work of a load, driven by their own clients.
+
+They are told the types, check nothing, and round what does not fit.
+"""
 
 import shlex
-import statistics
-import subprocess
 import sys
-import time
-from collections import defaultdict
+from urllib.parse import urlsplit
+
+import psycopg
 
 from bench.loads.workloads import LINEITEM_COLUMNS
 
-_CREATE = f"create table lineitem ({LINEITEM_COLUMNS})"
-_VACUUM = "vacuum (analyze, truncate false) lineitem"
+_COLUMNS = """
+    select string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' order by attnum)
+    from pg_attribute where attrelid = %s::regclass and attnum > 0
+"""
 
 
-def _psql(database, *statements):
+def load(job, *, is_first):
+    """A shell command that creates or empties the job's one table, and fills it."""
+    (table,), is_postgres = job.tables, job.warehouse.startswith("postgres")
+    columns, feed, form = _origin(job, table, is_postgres)
+    prepare = f"create table {table} ({columns})" if is_first else f"delete from {table}"
+    if not is_postgres:
+        file = "/dev/stdin" if feed else job.source
+        sql = f"begin; {prepare}; copy {table} from '{file}' ({form}); commit"
+        path = job.warehouse.removeprefix("duckdb:///")
+        program = f"import duckdb; duckdb.connect({path!r}).execute({sql!r}).close()"
+        return feed + shlex.join([sys.executable, "-c", program])
+    fill = f"copy {table} from stdin ({form}, freeze {is_first})"
+    vacuum = [] if is_first else [f"vacuum (analyze, truncate false) {table}"]
+    feed = feed or f"< {shlex.quote(job.source)} "
+    return feed + _psql(job.warehouse, "begin", prepare, fill, "commit", *vacuum)
+
+
+def _origin(job, table, is_postgres):
+    """The columns, the start of a pipe unless the rows are in a file, and COPY's options."""
+    sniffing = "" if is_postgres else ", auto_detect false"
+    if job.source.startswith("postgres"):
+        with psycopg.connect(job.source) as source:
+            (columns,) = source.execute(_COLUMNS, [table]).fetchone()
+        form = "format binary" if is_postgres else "format csv"
+        feed = _psql(job.source, f"copy (table {table}) to stdout ({form})")
+        return columns, f"{feed} | ", form + sniffing
+    if job.source.startswith("mariadb"):
+        url = urlsplit(job.source)
+        login = ["-h", url.hostname, "-P", str(url.port), "-u", url.username, url.path[1:]]
+        feed = shlex.join(["mariadb", "--no-defaults", *login, "-qBNe", f"select * from {table}"])
+        return LINEITEM_COLUMNS, f"{feed} | ", f"format csv, delimiter '\t'{sniffing}"
+    kind = job.source.rpartition(".")[2]
+    forms = {"csv": f"format csv, header{sniffing}", "jsonl": "format json"}
+    return LINEITEM_COLUMNS, "", forms.get(kind, f"format {kind}")
+
+
+def _psql(url, *statements):
     commands = [word for statement in statements for word in ("-c", statement)]
-    return shlex.join(["psql", "-qX", "-v", "ON_ERROR_STOP=1", database.url, *commands])
+    return shlex.join(["psql", "-qX", "-v", "ON_ERROR_STOP=1", url, *commands])
 
 
-def _seconds(bench, command):
-    bench.settle()
-    began = time.perf_counter()
-    subprocess.run(["bash", "-o", "pipefail", "-c", command], check=True)
-    return time.perf_counter() - began
-
-
-def _into_postgres(bench, feed, form):
-    warehouse = bench.database("postgres")
-    fill = f"copy lineitem from stdin ({form}, freeze {{}})"
-    first = ("begin", _CREATE, fill.format(True), "commit")
-    again = ("begin", "delete from lineitem", fill.format(False), "commit", _VACUUM)
-    for work, statements in (("First load", first), ("Reload", again)):
-        yield work, _seconds(bench, f"{feed} {_psql(warehouse, *statements)}")
-    warehouse.remove()
-
-
-def _into_duckdb(bench, file):
-    """It is told the types, and rounds what does not fit them."""
-    warehouse = bench.work / "floor.duckdb"
-    sql = f"{_CREATE}; copy lineitem from '{file}'"
-    program = f"import duckdb; duckdb.connect({str(warehouse)!r}).execute({sql!r}).close()"
-    seconds = _seconds(bench, shlex.join([sys.executable, "-c", program]))
-    warehouse.unlink()
-    return seconds
-
-
-def rows(bench):
-    source, csv, events = bench.lineitem("postgres"), bench.files("csv")[0], bench.work / "a.jsonl"
-    lines = source.column(f"select row_to_json(l)::text from lineitem l limit {bench.rows // 3}")
-    events.write_text("".join(f"{line}\n" for line in lines))
-    feeds = {
-        "a pipe": (
-            _psql(source, "copy lineitem to stdout (format binary)") + " |",
-            "format binary",
-        ),
-        "CSV": (f"< {shlex.quote(str(csv))}", "format csv, header"),
-    }
-    found = defaultdict(list)
-    for _ in range(bench.rounds):
-        for origin, feed in feeds.items():
-            for work, seconds in _into_postgres(bench, *feed):
-                found[f"{work} of PostgreSQL from {origin}"].append(seconds)
-        for origin, file in (("CSV", csv), ("JSON Lines", events)):
-            found[f"First load of DuckDB from {origin}"].append(_into_duckdb(bench, file))
-    return [f"| {title} | {statistics.median(times):.2f} |" for title, times in found.items()]
+def scan(job):
+    """The least that finds edits and deletes: start the drivers, and look at each row once."""
+    (table,) = job.tables
+    mark = "hashtext(t::text)" if job.is_view else "hashtid(ctid)"
+    drivers = "psycopg, duckdb, pyarrow" if job.warehouse.startswith("duckdb") else "psycopg"
+    select = f"select count(*), sum({mark}) from {table} t"
+    return [
+        sys.executable,
+        "-c",
+        f"import {drivers}; psycopg.connect({job.source!r}).execute({select!r})",
+    ]

@@ -6,6 +6,8 @@ import sys
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from bench.loads import floors
+
 
 @dataclass(frozen=True)
 class Job:
@@ -79,11 +81,17 @@ def dlt_adbc(job, folder, peers):
 
 
 def client(job, folder, peers):
-    """ClickHouse's own client."""
-    if not job.warehouse.startswith("clickhouse"):
+    """The databases' own clients, which set a floor."""
+    if job.warehouse.startswith("clickhouse"):
+        script = Path(__file__).with_name("clickhouse_client.py")
+        return Command([str(peers / "bin" / "python"), str(script), json.dumps(asdict(job))])
+    if job.tables[1:] or job.reader not in (None, "jsonl"):
         return None
-    script = Path(__file__).with_name("clickhouse_client.py")
-    return Command([str(peers / "bin" / "python"), str(script), json.dumps(asdict(job))])
+    needs_duckdb = job.source.endswith((".parquet", ".jsonl"))
+    if not job.warehouse.startswith("duckdb" if needs_duckdb else ("duckdb", "postgres")):
+        return None
+    script = floors.load(job, is_first=not (folder / "output.txt").exists())
+    return Command(["bash", "-o", "pipefail", "-c", script])
 
 
 def dlt_arrow_json(job, folder, peers):
