@@ -145,3 +145,14 @@ def test_mistaken_renames_change_nothing(rig):
         rig.tables["t"]["rename"] = rename
         assert message in rig.run().message
     assert values(rig, "code") == ["c1", "c2", "c3"]
+
+
+@only(["sqlite"], ["duckdb"])
+@pytest.mark.parametrize("setting", [{"rename": {"v": "value"}}, {"mask": "v"}])
+def test_a_mirror_goes_on_after_dropping_a_column_that_a_setting_names(rig, setting):
+    rig.numbered(3)
+    rig.table(**setting)
+    rig.run()
+    rig.source.run("alter table t drop v")
+    assert rig.run(accept=True).outcome == "updated"
+    assert [rig.run().outcome for _ in range(3)] == ["unchanged"] * 3

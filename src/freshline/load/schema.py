@@ -121,8 +121,10 @@ def _removed(goal: Goal, facts: Facts, spare: list[Column]) -> SchemaPlan:
         findings.append(Finding(f"erase {erased}", message))
     changes = SchemaChanges(dropped=[c for c in leaving if c not in shared], cleared=shared)
     notes = [f"{'Emptied' if c in shared else 'Dropped'} column {c.name}." for c in going]
-    # An excluded column that the source has lost too is remembered, or it would pass for a typo.
-    remembered = dict.fromkeys([*(c.name for c in (*gone, *unwanted)), *table.exclude])
+    # A lost column is remembered while a setting names it, or that would pass for a typo.
+    named = goal.stored_names([*table.mask, *table.rename])
+    named = [name for name in named if not matching(facts.source.columns, [name])]
+    remembered = dict.fromkeys([*(c.name for c in (*gone, *unwanted)), *table.exclude, *named])
     return SchemaPlan(changes, notes, findings, list(remembered), [c.name for c in to_erase])
 
 
