@@ -106,3 +106,16 @@ def test_nor_of_a_lost_column_that_has_no_value_in_the_table_itself(rig, place, 
     assert rig.run(accept=True).outcome == "updated"
     assert copies(rig) == set()
     assert rig.run().outcome == "unchanged"
+
+
+@only(["sqlite"], ["duckdb"])
+@pytest.mark.parametrize("named", ["mail", "address"])
+def test_a_column_that_is_renamed_and_excluded_at_once_is_erased(rig, named):
+    rig.source.run("create table t(id int, mail varchar(30))")
+    rig.source.insert("t", [(1, "a@clear")])
+    rig.table(mode="archive", cursor="id")
+    rig.run()
+    rig.tables["t"] |= {"exclude": named, "rename": {"mail": "address"}}
+    assert "would erase the values of mail" in rig.run().message
+    assert rig.run(accept=True).outcome == "updated"
+    assert copies(rig) == set()

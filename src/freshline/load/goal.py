@@ -71,8 +71,9 @@ class Goal:
 
     def stored_names(self, names: Collection[str]) -> list[str]:
         """What the table may call the columns that a setting names, now or until now."""
-        wanted = {name.casefold() for name in names}
-        earlier = [new for new, old in self.source_names.items() if old.casefold() in wanted]
+        wanted = {n.casefold() for name in names for n in (name, self.table.source_name(name))}
+        origins = {name: name for name in self.known_types} | dict(self.source_names)
+        earlier = [new for new, old in origins.items() if old.casefold() in wanted]
         return list(dict.fromkeys([*map(self.table.renamed, names), *earlier]))
 
     @functools.cached_property
