@@ -49,21 +49,31 @@ def _new_names(goal: Goal, source: Description) -> dict[str, str]:
         is_its_own = goal.source_names.get(name, name) == origin.name
         if not old or old in wanted.values() or not is_its_own:
             continue
+        if there and goal.table.policy.keeps_rows and _has_own_source(goal, source, there):
+            continue
         # Both are there after the source renamed a column, and the new one was accepted.
         if not there or there.type in (TEXT, common_type(old.type, there.type)):
             found[old.name] = column.name
     return found
 
 
+def _has_own_source(goal: Goal, source: Description, column: Column) -> bool:
+    """Whether the source still has the column from which this one was loaded."""
+    names = [*(c.name for c in source.at_source(source.columns)), *source.unselected]
+    return goal.source_names.get(column.name, column.name) in names
+
+
 def findings(goal: Goal, source: Description) -> Iterator[Finding]:
     """Against filling a column from another of the source's, while its own is still there."""
-    origins = {column.name for column in source.at_source(source.columns)}
+    if not goal.table.policy.keeps_rows:
+        return
     for column, origin in zip(source.columns, source.at_source(source.columns), strict=True):
         before = goal.source_names.get(column.name, column.name)
-        if goal.table.policy.keeps_rows and before != origin.name and before in origins:
+        if before != origin.name and _has_own_source(goal, source, column):
             message = (
                 f"Column {column.name} was loaded from the source's {before}, and would now be "
-                f"loaded from {origin.name}. Its old and new rows would mean different things."
+                f"loaded from {origin.name}. Its old and new rows would mean different things. "
+                "To keep them apart, free the name in one load, and reuse it in the next."
             )
             if column.name in goal.known_types:
                 yield Finding(f"refilled {column.name}", message)
