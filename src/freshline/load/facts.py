@@ -186,7 +186,7 @@ def _with_the_tables(facts: Facts, goal: Goal, source: Snapshot, target: Target)
     def has(column: Column, *spans: Span, all_tags: bool = True) -> bool:
         name = goal.present_name(column)
         asked = [replace(span, column=name) for span in spans] or [Span(name)]
-        return any(target.count([span], all_tags=all_tags) for span in asked)
+        return any(target.has_value(span, all_tags=all_tags) for span in asked)
 
     # Those whose first values have come, those that come back, and those that may be erased.
     first = [old for old, new in pairs if last.get(old.name) is UNDECIDED and new != old.type]

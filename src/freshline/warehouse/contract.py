@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from freshline.reporting import Reporter
     from freshline.source.changes import Read
     from freshline.source.contract import Source, SourceContext
-    from freshline.source.filters import IsNull, RowFilter
+    from freshline.source.filters import IsNull, RowFilter, Span
     from freshline.source.snapshot import Snapshot
     from freshline.source.summary import Summary
     from freshline.warehouse.diffs import Diff
@@ -254,6 +254,10 @@ class Target(OptionalAbilities, ABC):
     def other_tables(self) -> Sequence[tuple[str, TableRecord]]:
         """The names and records of the warehouse's other loaded tables."""
         return ()
+
+    def has_value(self, span: Span, *, all_tags: bool) -> bool:
+        """Whether any row has a value in `span`, be it one that is rejected or kept for undo."""
+        return bool(self.count([span], all_tags=all_tags))
 
     def count(self, filters: Sequence[RowFilter] = (), *, all_tags: bool = False) -> int:
         select = f"select count(*) from {self.rows(filters, all_tags=all_tags)}"

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from freshline.caching import cached
-from freshline.columns import Column
+from freshline.columns import TEXT, Column
 from freshline.config.modes import Identity
 from freshline.databases.dialect import USERS_QUERY
 from freshline.databases.session import Sample, StoredTable
@@ -22,7 +22,7 @@ from freshline.names import TableName
 from freshline.source.changes import Read
 from freshline.source.contract import Source, SourceContext
 from freshline.source.database import WarehouseQuery
-from freshline.source.filters import RowFilter
+from freshline.source.filters import RowFilter, Span
 from freshline.source.snapshot import Snapshot
 from freshline.source.summary import Summary
 from freshline.warehouse.bookkeeping import Bookkeeping, Entry
@@ -33,6 +33,7 @@ from freshline.warehouse.contract import (
     TableState,
     Target,
     Write,
+    matching,
 )
 from freshline.warehouse.journal import Journal, Note
 from freshline.warehouse.merge import Difference
@@ -172,7 +173,11 @@ class SqlTarget(Target):
 
             for table in (self._table, *(side for side in sides if side.like([column]))):
                 mask_in_place(table, column, context)
-        if self.has_transactions and (schema.masked or schema.dropped or schema.cleared):
+        loaded = self.state.record.columns if self.state.record else {}
+        lacks_one = len(matching(self.state.columns, loaded)) < len(loaded)
+        if self.has_transactions and (
+            schema.masked or schema.dropped or schema.cleared or lacks_one
+        ):
             from freshline.warehouse.diffs import DiffStore
 
             DiffStore(self._session, self.state.name, self._table.tag).forget()
@@ -190,6 +195,12 @@ class SqlTarget(Target):
         assert self._quarantine
         names = self.dialect.names(self._quarantine.side.like(columns))
         return f"select {names} from {self._quarantine.with_reason(reason)}"
+
+    def has_value(self, span: Span, *, all_tags: bool) -> bool:
+        sides = [self._quarantine.side] if self._quarantine else []
+        sides += [self.journal.side] if self.journal.state else []
+        holders = [side for side in sides if side.like([Column(span.column, TEXT)])]
+        return any(t.count(t.condition([span], all_tags=all_tags)) for t in (self._table, *holders))
 
     def may_lose_rows(self, source: Snapshot, read: Read, context: SourceContext) -> bool:
         tables = [self._table]
