@@ -259,3 +259,77 @@ def test_an_older_change_does_not_hide_that_the_part_compared_has_shrunk(rig):
     rig.source.run("update t set n = 1 where id = 0", "delete from t where day > '2026-06-12'")
     assert "had 150 in the part compared (-67%)" in rig.run().message
     assert counts(rig.run(accept=True)) == (0, 1, 100)
+
+
+@pytest.mark.parametrize("place", ["rejected", "undo"])
+@only(["duckdb"], ["duckdb", "postgres"])
+def test_a_change_of_type_rounds_no_value_that_is_kept_beside_the_table(rig, place):
+    rig.source.run("create table t(id int, big bigint, n int)")
+    rig.source.insert("t", [(1, None, 1), (2, 2**53 + 1, 10 if place == "rejected" else 1)])
+    rig.table(**UPSERT, checks=[SMALL], max_rejected="50%")
+    rig.run()
+    rig.source.run("update t set big = null where id = 2 and n = 1", "delete from t where n = 10")
+    rig.run()
+    rig.source.run("alter table t alter big type double")
+    accepted(rig)
+    if place == "undo":
+        undo(rig)
+    rows = "(select id, big from t union all select id, big from t_rejected) r"
+    assert int(rig.warehouse.value(f"select big from {rows} where id = 2")) == 2**53 + 1
+
+
+@on_each_warehouse
+def test_a_column_that_comes_back_is_held_for_the_values_of_rejected_rows(rig):
+    people(rig, mode="archive", key="id", cursor="id", checks=[SMALL], max_rejected="50%")
+    rig.source.run("update t set mail = null where id < 3", "update t set n = 10 where id = 3")
+    rig.run()
+    rig.source.run("alter table t drop mail")
+    rig.run(accept=True)
+    rig.source.run("alter table t add mail varchar(30)")
+    assert "has mail again" in rig.run().message
+    assert rig.warehouse.column("select mail from t_rejected") == ["3@clear"]
+
+
+@once
+@pytest.mark.parametrize("hiding", ["mask", "exclude"])
+def test_hiding_a_column_that_was_dropped_by_hand_leaves_no_copy(rig, hiding):
+    people(rig, **UPSERT)
+    rig.run()
+    rig.source.run("update t set n = 2")
+    rig.run()
+    rig.warehouse.run("alter table t drop mail")
+    rig.tables["t"][hiding] = "mail"
+    assert rig.run().outcome.is_good
+    assert copies(rig) == set()
+
+
+@once
+@pytest.mark.parametrize("mode", [{}, UPSERT])
+@pytest.mark.parametrize("hiding", ["mask", "exclude", "private"])
+def test_a_hidden_column_that_the_source_renames_does_not_arrive_unnoticed(rig, mode, hiding):
+    people(rig, **mode, **({} if hiding == "private" else {hiding: "mail"}))
+    old = "password" if hiding == "private" else "mail"
+    rig.source.run(*["alter table t rename mail to password"] * (hiding == "private"))
+    rig.run()
+    rig.run()
+    rig.source.run("alter table t add other int")
+    assert rig.run().outcome == "updated"
+    rig.source.run(f"alter table t rename {old} to address")
+    held = rig.run()
+    assert held.outcome == "held" and f"{old} was hidden" in held.message
+    rig.tables["t"] |= {"mask": "address", "exclude": []}
+    if hiding == "mask":
+        rig.tables["t"]["rename"] = {"address": "mail"}
+    assert rig.run().outcome.is_good
+    assert copies(rig) == set()
+
+
+@once
+@pytest.mark.parametrize("settings", [{"rename": {"mail": "old"}}, {"exclude": "mail"}])
+def test_kept_values_are_not_overwritten_by_a_column_that_takes_their_name(rig, settings):
+    people(rig, **UPSERT)
+    rig.run()
+    rig.source.run("delete from t where id = 1")
+    rig.tables["t"] |= settings | {"rename": {"n": "mail", **settings.get("rename", {})}}
+    assert "mail was loaded from the source's mail" in rig.run().message
+    assert rig.warehouse.value("select mail from t where id = 1") == "1@clear"

@@ -117,6 +117,14 @@ def with_clear_values(goal: Goal) -> list[Column]:
     return [column for column in named if not _among(column, done)]
 
 
+def dropped_while_clear(goal: Goal, source: Description) -> list[str]:
+    """Newly masked columns that someone dropped, and that rejected rows or undo data may have."""
+    state, record = goal.state, goal.state.record
+    new = [name for name in source.masked if record and name not in record.masked]
+    loaded = [name for name in new if name in goal.known_types or not state.columns]
+    return [name for name in loaded if not matching(state.columns, [name])]
+
+
 def room_for_masks(
     columns: list[Column], dialect: WarehouseDialect
 ) -> Iterator[tuple[Column, bool]]:
@@ -158,6 +166,24 @@ def findings(goal: Goal, source: Description) -> Iterator[Finding]:
             message += " The rows that are kept have masks, which those values will not match."
         if keeps or looks_private(*source.at_source([column]), is_inferred=True):
             yield Finding(f"unmask {column.name}", message)
+
+
+def renamed_out_of_hiding(goal: Goal, source: Description) -> Iterator[Finding]:
+    """Settings name a column, so one that the source renames would arrive in the clear."""
+    if not (record := goal.state.record):
+        return
+    names = [c.name for c in (*source.columns, *source.at_source(source.columns))]
+    present = {name.casefold() for name in (*names, *source.unselected, *source.private)}
+    hidden = [*record.left_out, *(name for name in record.masked if name in record.columns)]
+    lost = listing(name for name in hidden if name.casefold() not in present)
+    known = {*matching(goal.state.columns, names), *source.masked}
+    new = listing(column.name for column in source.columns if column.name not in known)
+    if lost and new:
+        message = (
+            f"{lost} was hidden, and the source now has {new} instead, which would be loaded in "
+            "the clear. If it is the same data, add its new name to `mask` or `exclude`."
+        )
+        yield Finding(f"clear {new}", message)
 
 
 def _newly_masked_upstream(goal: Goal) -> Iterator[str]:

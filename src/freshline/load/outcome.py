@@ -112,6 +112,7 @@ def _note_names_and_masks(record: TableRecord, plan: Plan) -> None:
     record.masked = {column.name: "" for column in kept if column.name in record.gone}
     record.masked |= {name: spelled_type(source.origins[name]) for name in source.masked}
     record.mask_key = goal.mask_key
+    record.left_out = [*source.private, *(() if goal.table.chosen_columns else source.unselected)]
 
 
 def warnings(goal: Goal, done: StagedLoad) -> list[str]:

@@ -46,12 +46,11 @@ def plan_schema(
     if facts.types:
         storage.check_names(state.name, wanted, dialect)
         storage.check_cursor(facts.source, facts.types)
+    dropped = masking.dropped_while_clear(goal, facts.source)
+    wanted = [Column(c.name, dialect.storable(TEXT)) if c.name in dropped else c for c in wanted]
+    beside = [column for column in wanted if column.name in dropped]
     if not state.columns:
-        # If it was dropped, its rejected rows and its undo data may still have clear values.
-        names = set(facts.source.masked) - set(state.record.masked) if state.record else ()
-        wanted = [Column(c.name, dialect.storable(TEXT)) if c.name in names else c for c in wanted]
-        clear = [column for column in wanted if column.name in names]
-        return SchemaPlan(SchemaChanges(added=wanted, masked=clear))
+        return SchemaPlan(SchemaChanges(added=wanted, masked=beside))
     stored = matching(state.columns, [c.name for c in (*facts.source.columns, *own)])
     added = [column for column in wanted if column.name not in stored]
     retyped, notes, objections = _retyped(goal, facts, dialect, replacing=replacing)
@@ -62,6 +61,9 @@ def plan_schema(
     notes += [f"Renamed column {old.name} to {new}." for new, old in goal.renames.items()]
     findings = [*(Finding(text, text) for text in objections), *removal.findings]
     findings += [*masking.findings(goal, facts.source), *renaming.findings(goal, facts.source)]
+    if not _is_redefined(goal):
+        findings += masking.renamed_out_of_hiding(goal, facts.source)
+    clear += beside
     return SchemaPlan(
         replace(removal.changes, added=added, retyped=retyped, renamed=goal.renames, masked=clear),
         [*(f"Added column {c.name} ({c.type})." for c in added), *notes, *removal.notes],

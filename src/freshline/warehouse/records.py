@@ -69,8 +69,10 @@ class TableRecord(BaseModel):
     """The masked columns of the tables that it was made from."""
     gone: list[str] = []
     """Columns that were loaded once, and no longer are."""
+    left_out: list[str] = []
+    """The source's columns that were not loaded, being excluded or private."""
     erased: list[str] = []
-    """Those of them whose values are gone too, though a view or another tag may keep the column."""
+    """Those `gone` whose values are gone too, though a view or another tag may keep the column."""
     definition: str = ""
     """A digest of the settings that decide which rows are read and how they are matched."""
     source_digest: str = ""
