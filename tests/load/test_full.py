@@ -54,6 +54,27 @@ def test_identical_rows_are_counted(rig):
     assert sorted(rig.warehouse.column("select v from t"), key=repr) == ["", "a", "a", None, None]
 
 
+def test_a_column_may_have_the_name_of_a_rows_address(rig):
+    rig.source.run('create table t(id int primary key, "RowId" int)')
+    rig.source.insert("t", [(n, n % 2) for n in range(20)])
+    rig.table()
+    rig.load()
+    rig.source.run("update t set id = 99 where id = 3")
+    assert counts(rig.load()) == (1, 0, 1)
+    assert rig.verify().ok
+
+
+def test_edits_in_hundreds_of_ranges_that_lie_apart(rig):
+    rig.numbered(6000)
+    rig.table(monitor="off")
+    rig.load()
+    rig.source.run("update t set v = 'new' where id % 40 = 0", "delete from t where id % 80 = 20")
+    result = rig.load()
+    assert counts(result) == (0, 150, 75)
+    assert result.rows_read < 3000
+    assert rig.verify().ok
+
+
 def test_a_mostly_changed_large_table_is_rewritten(rig, monkeypatch):
     monkeypatch.setattr(plan, "LARGE_TABLE_ROWS", 100)
     rig.numbered(1000)

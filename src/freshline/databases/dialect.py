@@ -18,7 +18,7 @@ class Dialect(ABC):
     name: str
     """What sqlglot calls it."""
     most_spans: int | None = None
-    """How many spans of a column one condition can test, if there is a limit."""
+    """How many spans of a column one condition should test. More are found by their numbers."""
     row_estimates = ""
     """A query of the statistics for each table's schema, name and rows."""
 

@@ -120,6 +120,13 @@ class WarehouseSession(Session):
         """For statements that join many rows, of which the database may expect only one."""
         return nullcontext()
 
+    def row_address(self, table: StoredTable) -> str:
+        """A hidden column, if the table has one, that names a row until the row is written.
+
+        Scratch tables with the same columns have it too.
+        """
+        return ""
+
     def materialized(self, table: StoredTable, condition: str) -> str:
         """A condition for the rows that meet `condition` now, which is cheaper to use again."""
         return condition

@@ -10,6 +10,7 @@ from freshline.caching import cached
 from freshline.columns import Column
 from freshline.errors import FreshlineError
 from freshline.faultpoints import fault_point
+from freshline.source.filters import ALL_ROWS
 from freshline.warehouse.contract import Changes, Delta
 from freshline.warehouse.table import Table
 from freshline.wording import listing
@@ -20,14 +21,16 @@ _PER_IDENTITY = """
            sum(case when _fl_old > _fl_new then _fl_old - _fl_new else 0 end) as _fl_gone,
            sum(case when _fl_new > _fl_old then _fl_new - _fl_old else 0 end) as _fl_come,
            sum(case when _fl_old > _fl_new then _fl_new else _fl_old end) as _fl_twins,
-           sum(_fl_old + _fl_new) as _fl_rows
+           sum(_fl_old + _fl_new) as _fl_rows, count(*) as _fl_distinct
     from {tally} group by _fl_id
 """
-# Rows that come, go and pair up as changed; twins; and identities that lose more than they gain.
+# Rows that come, go and pair up as changed; twins; identities that lose more than they gain; and
+# rows that repeat another.
 _TOTALS = """
     select sum(_fl_come), sum(_fl_gone),
            sum(case when _fl_gone < _fl_come then _fl_gone else _fl_come end), sum(_fl_twins),
-           sum(case when _fl_come > 0 and _fl_gone > _fl_come then 1 else 0 end)
+           sum(case when _fl_come > 0 and _fl_gone > _fl_come then 1 else 0 end),
+           sum(_fl_rows - _fl_distinct)
     from {identities}
 """
 _ONE_FOR_ONE = "_fl_gone = 1 and _fl_come = 1 and _fl_rows = 2"
@@ -48,14 +51,17 @@ class Difference:
         self._hash, self._unwritten = table.dialect.digest(columns), ""
         by_identity = bool(identity) and list(identity) != list(columns)
         own_id = f", {table.dialect.key_digest(identity)} as _fl_id" if by_identity else ""
+        address = self._session.row_address(table.stored)
+        extras = own_id + (f", {address} as _fl_place" if address else "")
         # Each distinct row of which the two sides have different numbers of copies.
         self._tally = self._table.scratch(
             "tally",
             f"select _fl_hash, {'_fl_id' if by_identity else '_fl_hash as _fl_id'},"
+            f"{' min(_fl_place) as _fl_place,' if address else ''}"
             " sum(_fl_live) as _fl_old, sum(1 - _fl_live) as _fl_new from ("
-            f" select {self._hash} as _fl_hash{own_id}, 1 as _fl_live"
+            f" select {self._hash} as _fl_hash{extras}, 1 as _fl_live"
             f" from {table.sql} where {scope}"
-            f" union all select {self._hash}{own_id}, 0 from {staged}) sides"
+            f" union all select {self._hash}{extras}, 0 from {staged}) sides"
             f" group by _fl_hash{', _fl_id' * by_identity}"
             " having sum(_fl_live) <> sum(1 - _fl_live)",
             indexed=["_fl_hash", "_fl_id"],
@@ -64,9 +70,11 @@ class Difference:
             "identities", _PER_IDENTITY.format(tally=self._tally), indexed=["_fl_id"]
         )
         totals = self._session.fetch(_TOTALS.format(identities=self._identities))[0]
-        come, gone, self.changed, self._twins, self._surplus = (int(n or 0) for n in totals)
+        come, gone, self.changed, self._twins, self._surplus, copies = (int(n or 0) for n in totals)
         self.added, self.gone = come - self.changed, gone - self.changed
         self._id = table.dialect.key_digest(identity) if by_identity else self._hash
+        # Digests are most of a comparison's cost, and a row without copies is found without one.
+        self._address = "" if copies else address
 
     def delta(self, *, keep: bool) -> Delta:
         """Set aside the rows that `apply` is about to write and to delete."""
@@ -75,13 +83,12 @@ class Difference:
         if self.added or self.changed:
             incoming = f"select {names}, _fl_id from {self._incoming}"
         if self.changed or (self.gone and not keep):
-            listed = f"select _fl_hash from {self._outgoing(keep=keep)}"
-            rows = f"{table.sql} where {self._scope}"
             whole = [*self._columns, *table.others(self._columns)]
             names = table.dialect.names(whole)
-            select = f"select {names}, {self._id} as _fl_id from {rows}"
-            select += f" and {self._hash} in ({listed})"
+            is_going = self._among(self._outgoing(keep=keep), self._scope)
+            select = f"select {names}, {self._id} as _fl_id from {table.sql} where {is_going}"
             if self._twins or (keep and self._surplus):
+                rows = f"{table.sql} where {self._scope}"
                 numbered = self._numbered(whole, rows, "_fl_new", "_fl_old > _fl_new")
                 select = f"select {names}, _fl_id from ({numbered}) n where _fl_rank > 0"
                 select += " and _fl_rank <= _fl_come" * keep
@@ -96,24 +103,29 @@ class Difference:
             numbered = self._numbered(self._columns, self._staged, "_fl_old", "_fl_new > _fl_old")
             select = f"select {names}, _fl_id from ({numbered}) n where _fl_rank > 0"
         else:
-            rows = self._listed(self._staged, "1 = 1", "_fl_new > _fl_old")
-            select = f"select {names}, {self._id} as _fl_id from {rows}"
+            select = f"select {names}, {self._id} as _fl_id from {self._only_in_staged()}"
         return self._table.scratch("incoming", select)
 
     def only_staged(self) -> str:
         """A query for the staged rows that the table lacks."""
-        return self._selecting(self._listed(self._staged, "1 = 1", "_fl_new > _fl_old"))
+        return self._selecting(self._only_in_staged())
 
     def only_live(self) -> str:
         """A query for the table's rows that were not staged."""
-        return self._selecting(self._listed(self._table.sql, self._scope, "_fl_old > _fl_new"))
+        is_gone = self._among(f"{self._tally} where _fl_old > _fl_new", self._scope)
+        return self._selecting(f"{self._table.sql} where {is_gone}")
 
     def _selecting(self, rows: str) -> str:
         return f"select {self._table.dialect.names(self._columns)} from {rows}"
 
-    def _listed(self, table: str, scope: str, side: str) -> str:
-        hashes = f"select _fl_hash from {self._tally} where {side}"
-        return f"{table} where {scope} and {self._hash} in ({hashes})"
+    def _only_in_staged(self) -> str:
+        return f"{self._staged} where {self._among(f'{self._tally} where _fl_new > _fl_old')}"
+
+    def _among(self, tallied: str, scope: str = ALL_ROWS) -> str:
+        """The condition for the rows in `scope` that these rows of the tally stand for."""
+        if self._address:
+            return f"{self._address} in (select _fl_place from {tallied})"
+        return f"{scope} and {self._hash} in (select _fl_hash from {tallied})"
 
     def apply(self, *, keep: bool) -> Changes:
         """Write the difference. With `keep`, rows that are gone stay in the table."""
@@ -128,8 +140,7 @@ class Difference:
         if replaced or changes.removed:
             if vanished or self._twins or (keep and self._surplus):
                 saved = self._save_outgoing(keep=keep)
-            outgoing = f"select _fl_hash from {self._outgoing(keep=keep)}"
-            balance -= self._table.delete(f"{self._scope} and {self._hash} in ({outgoing})")
+            balance -= self._table.delete(self._among(self._outgoing(keep=keep), self._scope))
             fault_point("deleted")
         if saved:
             balance += self._restore_survivors(saved, keep=keep)

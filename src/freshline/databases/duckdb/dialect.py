@@ -59,6 +59,7 @@ def is_nested(of_type: ColumnType) -> bool:
 
 class DuckDbDialect(WarehouseDialect):
     name = "duckdb"
+    most_spans = 100
     row_estimates = (
         "select schema_name, table_name, estimated_size from duckdb_tables() "
         "where database_name = current_database()"

@@ -288,6 +288,10 @@ class DuckDbSession(WarehouseSession):
         self.fetch(f"create or replace temp table {name} as {select}")
         return name
 
+    def row_address(self, table: StoredTable) -> str:
+        is_hidden = any(column.name.lower() == "rowid" for column in table.columns)
+        return "" if is_hidden else "rowid"
+
     def write(
         self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]
     ) -> int:

@@ -166,9 +166,13 @@ class PostgresSession(ReadingSession, WarehouseSession):
         yield
         self._connection.later("set local enable_nestloop to default")
 
+    def row_address(self, table: StoredTable) -> str:
+        # Each partition has the same addresses.
+        return "ctid" if table.sql in self._childless else ""
+
     def materialized(self, table: StoredTable, condition: str) -> str:
         # With no index on the table, each use of the condition would be another scan of it.
-        if table.sql not in self._childless:
+        if not self.row_address(table):
             return condition
         places = self.scratch("places", f"select ctid as place from {table.sql} where {condition}")
         return f"ctid = any(array(select place from {places}))"
