@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import random
 from datetime import UTC, datetime
 
@@ -101,6 +102,21 @@ def test_each_group_gets_its_own_rows(shop):
         "sales - Oak.csv": [["2", OAK, "2027-01-05", "34.25"]],
         "All branches.csv": [["East"], [OAK], ["'=1+1"], ["-5"]],
     }
+
+
+def test_a_tagged_step_shows_only_its_own_rows(shop):
+    configure(shop, tables="sales", attach="sales")
+    settings = json.loads(shop.file.read_text())
+    tables = settings["tables"]
+    tables["sales"] |= {"to": "ledger", "tag": {"side": "ours"}}
+    tables["theirs"] = tables["sales"] | {"tag": {"side": "secret"}}
+    settings["actions"]["send"]["needs"] = ["sales", "theirs"]
+    shop.file.write_text(json.dumps(settings))
+    shop.run_well()
+    [mail] = shop.mails()
+    attached = files_in(mail)["sales.csv"].decode()
+    assert (attached.count("ours"), attached.count("secret")) == (2, 0)
+    assert (body_of(mail).count("ours"), body_of(mail).count("secret")) == (2, 0)
 
 
 def test_a_table_that_cannot_be_filtered_stops_every_mail(shop):

@@ -69,9 +69,6 @@ class Queries(Protocol):
     def catalogue(self, queries: Iterable[str], deadline: Deadline) -> Catalogue:
         """The tables, views and functions that the queries reach."""
 
-    def quoted_name(self, table: str) -> str:
-        """The warehouse table of a table step, as SQL."""
-
     def own_rows(self, table: str) -> str:
         """A query for a table step's rows, without those that other tags put in its table."""
 

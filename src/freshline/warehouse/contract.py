@@ -351,10 +351,6 @@ class Warehouse(ABC):
 
         return Catalogue()
 
-    def quoted_name(self, table: str) -> str:
-        """The warehouse table of a table step, as SQL."""
-        return self.dialect.table(self.config.target(table))
-
     def own_rows(self, table: str, *, rejected: bool = False) -> str:
         """A query for a table step's rows, without those that other tags put in its table."""
         name, tags = self.config.target(table), self.config.tables[table].tag.items()

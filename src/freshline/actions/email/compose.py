@@ -225,7 +225,7 @@ class Composer:
     def _select_all(self, table: str) -> str:
         if table not in self._context.config.tables:
             raise FreshlineError(f"'{table}' is an action. List it under images or attach.")
-        return f"select * from {self._context.warehouse.quoted_name(table)}"
+        return self._context.warehouse.own_rows(table)
 
     def _maker(self, request: MailExport) -> ActionRunner:
         return runner_for(self._context.host.context_of(request.of, self._context))

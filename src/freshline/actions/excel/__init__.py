@@ -198,7 +198,7 @@ class WorkbookRefresh(ActionRunner):
         context, table = self.context, self.context.config.tables[step]
         if not table.key:
             return []
-        no_rows = f"select * from {context.warehouse.quoted_name(step)} where 1 = 0"
+        no_rows = f"select * from ({context.warehouse.own_rows(step)}) t where 1 = 0"
         with context.warehouse.query(no_rows, context.deadline) as reader:
             columns = reader.schema.names
         positions = {name.casefold(): position for position, name in enumerate(columns, 1)}
