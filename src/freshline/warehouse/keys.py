@@ -72,8 +72,11 @@ def staged_keys(table: Table, key: Sequence[Column], staged: str) -> str:
     return f"{digest} in (select _fl_key from {keys})"
 
 
-def same_keys(table: Table, key: Sequence[Column], staged: str) -> str:
-    """A cheap condition that is true at least of the table's rows whose key is staged."""
+def same_keys(table: Table, key: Sequence[Column], staged: str, also: str = "") -> str:
+    """A cheap condition that is true at least of the table's rows whose key is staged.
+
+    `also` may narrow it to those whose staged row, `k`, meets this condition.
+    """
     if table.dialect.joins_need_indexes:
         return f"{table.owned} and {staged_keys(table, key, staged)}"
     names = [table.dialect.quote(column.name) for column in table.own(key)]
@@ -84,7 +87,8 @@ def same_keys(table: Table, key: Sequence[Column], staged: str) -> str:
     ]
     if not equal:
         return table.owned
-    return f"{table.owned} and exists (select 1 from {staged} k where {' and '.join(equal)})"
+    matches = " and ".join([*equal, f"({also})"] if also else equal)
+    return f"{table.owned} and exists (select 1 from {staged} k where {matches})"
 
 
 def or_staged_keys(table: Table, key: Sequence[Column], staged: str, scope: str) -> str:
@@ -95,7 +99,7 @@ def or_staged_keys(table: Table, key: Sequence[Column], staged: str, scope: str)
     return f"(({scope}) or ({is_staged}))"
 
 
-def drop_outdated(table: Table, source: Snapshot, staged: str, scope: str) -> int:
+def drop_outdated(table: Table, source: Snapshot, staged: str) -> int:
     """Unstage, and count, the rows that are older than the table's version of their key.
 
     Where a database holds one row for each key, that row is the truth even if it was back-dated.
@@ -104,6 +108,9 @@ def drop_outdated(table: Table, source: Snapshot, staged: str, scope: str) -> in
         return 0
     key = table.dialect.key_digest(table.own(source.key))
     name = table.dialect.names(table.own([source.cursor]))
+    scope = same_keys(
+        table, source.key, staged, f"k.{name} is null or k.{name} < {table.sql}.{name}"
+    )
     held = table.scratch(
         "held",
         f"select {key} as _fl_id, {name} as _fl_cursor from {table.sql}"

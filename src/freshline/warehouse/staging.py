@@ -246,7 +246,7 @@ class Staging:
         if self._by_version:
             # A key's old version may be in any range.
             same_keys = keys.same_keys(table, source.key, staged)
-            if outdated := keys.drop_outdated(table, source, staged, same_keys):
+            if outdated := keys.drop_outdated(table, source, staged):
                 self._log(f"Skipped {count(outdated, 'outdated row')}: the table has newer ones.")
             staged = keys.latest_versions(table, source, staged)
             if self._write.keeps_rows:
