@@ -119,3 +119,14 @@ def test_a_column_that_is_renamed_and_excluded_at_once_is_erased(rig, named):
     assert "would erase the values of mail" in rig.run().message
     assert rig.run(accept=True).outcome == "updated"
     assert copies(rig) == set()
+
+
+@only(["sqlite"], ["duckdb"])
+def test_masking_again_erases_the_samples_of_the_time_between(rig):
+    rig.source.run("create table t(id int, mail varchar(30), n int)")
+    rig.source.insert("t", [(1, "a@clear", 1)])
+    for settings in ({"mask": "mail"}, {}, {"mask": "mail"}):
+        rig.table(checks=CHECKS[1:], **settings)
+        assert rig.run().outcome == "updated"
+        assert ("freshline_checks" in copies(rig)) == (not settings)
+    assert copies(rig) == set()

@@ -35,7 +35,11 @@ def forget_hidden_values(
     config = lineage.config
     table = config.tables[step]
     hidden = [sorted(table.mask), sorted(table.exclude), sorted(table.chosen_columns)]
-    if not table.hides_columns or store.recall(step, _KEY) == hidden:
+    if (store.recall(step, _KEY) or [[], [], []]) == hidden:
+        return
+    if not table.hides_columns:
+        # So that the samples from now on are erased if the columns are hidden again.
+        store.remember(step, _KEY, None)
         return
     readers = [other for other in config.needs if step in lineage.reads(other).steps]
     for name in {step, *readers, *followers(config.needs, step)}:

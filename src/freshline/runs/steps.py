@@ -299,9 +299,10 @@ class Steps:
         fault_point("before-log")
         if self._companions.read_before_resuming(name):
             step.warn(read_apart(table.source, "the run was interrupted in between"))
-        samples.forget_hidden_values(
-            self._store, self._warehouse, self._lineage, name, step.deadline
-        )
+        if table.hides_columns or loaded.updated:
+            samples.forget_hidden_values(
+                self._store, self._warehouse, self._lineage, name, step.deadline
+            )
         self._consent.published(name)
         self._preconditions.loaded(name, loaded.record)
         target = folded(self._config, self._config.target(name))
