@@ -333,3 +333,14 @@ def test_kept_values_are_not_overwritten_by_a_column_that_takes_their_name(rig, 
     rig.tables["t"] |= settings | {"rename": {"n": "mail", **settings.get("rename", {})}}
     assert "mail was loaded from the source's mail" in rig.run().message
     assert rig.warehouse.value("select mail from t where id = 1") == "1@clear"
+
+
+@only(["postgres", "mariadb"], ["duckdb"])
+def test_a_history_keeps_an_edit_that_comes_with_a_change_from_varchar_to_text(rig):
+    people(rig, mode="history", key="id")
+    rig.run()
+    change = "alter mail type" if rig.source.engine == "postgres" else "modify mail"
+    rig.source.run(f"alter table t {change} text", "update t set mail = 'new' where id = 1")
+    rig.run()
+    assert rig.warehouse.column("select mail from t where id = 1 order by 1") == ["1@clear", "new"]
+    assert len(rig.ids()) == 4

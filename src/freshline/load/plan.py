@@ -1,5 +1,6 @@
 """What a load will do. `plan` prints this value and `run` carries it out. It needs no I/O."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,8 @@ from freshline.wording import count, listing
 
 # Smaller tables are always compared row by row, which costs little and tells exactly what changed.
 LARGE_TABLE_ROWS = 100_000
+# These all give a value just as it was stored.
+_PLAIN_TEXT = re.compile(r"(?<=:)(n?varchar|character varying|(n|tiny|medium|long)?text)$")
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,8 @@ def _is_respelled(goal: Goal, now: ColumnType, last_name: str) -> bool:
     if not (record and before and now.kind is Kind.TEXT):
         return False
     natives = (now.native, record.natives.get(last_name, ""))
-    return before.kind is not Kind.TEXT or len({n.partition("(")[0] for n in natives if n}) > 1
+    families = {_PLAIN_TEXT.sub("text", native.partition("(")[0]) for native in natives if native}
+    return before.kind is not Kind.TEXT or len(families) > 1
 
 
 def _warnings(goal: Goal, facts: Facts) -> list[str]:
