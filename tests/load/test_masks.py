@@ -266,3 +266,12 @@ def test_the_stored_checksums_tell_nothing_of_masked_values(rig):
     rig.source.run("update t set v = 'v7' where id = 7")
     again = rig.load()
     assert not again.updated and 0 < again.rows_read < 3000
+
+
+@only(["postgres"])
+def test_a_mirror_can_be_unmasked_though_its_column_is_narrower_than_a_mask(rig):
+    patrons(rig, mask="email")
+    rig.run()
+    rig.table()
+    assert rig.run().outcome == "updated"
+    assert emails(rig) == [*EMAILS, None]

@@ -168,7 +168,10 @@ def _retyped(
             becomes = new if new == old else replace(old, native="")
         if becomes != old or would_alter:
             unneeded = replacing or first_values
-            discard = unneeded and becomes == new and common_type(old, new) is None
+            both = common_type(old, new)
+            # A mask may be longer than the values that take its place.
+            is_unfit = both is None or (name in unmasked and both != new)
+            discard = unneeded and becomes == new and is_unfit
             retyped.append((Column(there.name, becomes), discard))
             spelled = (old.native.rpartition(":")[2], dialect.declare(becomes))
             before, after = spelled if becomes == old else (old, becomes)
