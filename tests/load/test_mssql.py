@@ -204,7 +204,7 @@ def test_every_statement_of_a_merge_is_tsql(server, into, mode):
         r"^select top \(1\) 1 from #": [(1,)],
         r"^select count_big\(\*\) - count": [(0, 0)],
         r"^select count_big\(\*\) from #": [(1,)],
-        TOTALS: [(2, 2, 2, 1, 1)],
+        TOTALS: [(2, 2, 2, 1, 1, 1)],
         "sys.foreign_keys": [("notes", 0)],
         "^update t set": [(1,)],
         r"^delete from \[dbo\].\[t\].* in \(select _fl_hash": [(1,)],
@@ -302,7 +302,7 @@ def test_a_changed_row_keeps_the_number_that_an_identity_column_gave_it(server, 
     server.answers = {
         "sys.identity_columns.*\\[t]": [("row",)],
         r"^select count_big\(\*\), sum": [(1, Decimal(1))],
-        TOTALS: [(2, 1, 1, 0, 0)],
+        TOTALS: [(2, 1, 1, 0, 0, 0)],
         r"^delete from \[dbo\].\[t\]|^insert.*o._fl_id is (not )?null": [(1,)],
     }
     rig.table()
@@ -321,7 +321,7 @@ def test_verify_shows_rows_without_describing_a_temporary_table(server, into):
     rig.numbered(1)
     declared = {"id": "bigint", "v": "nvarchar(max)"}
     server.tables = {"[dbo].[t]": declared, "tempdb..#_freshline_shape": declared}
-    server.answers = {TOTALS: [(1, 0, 0, 0, 0)], r"^select top \(20\).*_stage": [("1", "v1")]}
+    server.answers = {TOTALS: [(1, 0, 0, 0, 0, 0)], r"^select top \(20\).*_stage": [("1", "v1")]}
     rig.table()
     assert rig.verify().samples == [("source", ("1", "v1"))]
     assert server.sent(r"from tempdb.sys.columns c\s+join tempdb.sys.types")
