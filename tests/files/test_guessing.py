@@ -114,6 +114,14 @@ def test_totals_below_blocks_that_were_not_kept(dw, save):
         dw.load()
 
 
+def test_a_total_that_debits_make_small_is_noticed_too(dw, save):
+    amounts = [50, -49] * 450
+    save("id;v\n" + "".join(f"{row};{v}\n" for row, v in enumerate(amounts)) + ";450\n")
+    dw.table(file="data.csv")
+    with pytest.raises(FreshlineError, match="line 902 looks like a row of totals"):
+        dw.load()
+
+
 def test_several_files_share_their_types(dw, save):
     save(long_file("12", "12"), "a.csv")
     save(long_file("12", "0.5"), "b.csv")

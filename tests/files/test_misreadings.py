@@ -126,6 +126,12 @@ def test_two_stray_quotes_do_not_swallow_rows(save, separator, ids):
     assert len(read(path, quote='"').rows) == 2
 
 
+@pytest.mark.parametrize("between", ["\r\n", "\r\n\r\n", "\r"])
+def test_swallowed_rows_are_noticed_whatever_ends_their_lines(save, between):
+    text = between.join(["id,item", '1,"Open', "2,plain", "3,more", '4,pipe 6"', "5,last", ""])
+    assert "has a quote that is closed only on a later line" in refusal(save(text))
+
+
 def test_numbered_rows_are_not_taken_for_prose(save):
     assert "quote: none" in refusal(save('id, item\n1, "Open\n2, plain\n3, pipe 6"\n'))
 

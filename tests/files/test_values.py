@@ -4,8 +4,10 @@ import random
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal as D
 
+import pyarrow as pa
 import pytest
 
+from freshline.source.files.numbers import NumberParser
 from tests.files.reading import read, refusal
 
 
@@ -25,6 +27,7 @@ def column(save):
         (["9223372036854775808"], "decimal(38,0)", [2**63]),
         (["1", "2.6", "-.5"], "decimal(18,1)", [1, D("2.6"), D("-0.5")]),
         (["0.1234567890123456789012"], "decimal(38,22)", [D("0.1234567890123456789012")]),
+        (["1.5", "0.3333333333333333"], "decimal(38,20)", [1.5, D("0.3333333333333333")]),
         (["1,234", "1,234,567"], "bigint", [1234, 1234567]),
         (["1.234", "12,5"], "decimal(18,1)", [1234, D("12.5")]),
         (["1,234", "0,125"], "decimal(18,3)", [D("1.234"), D("0.125")]),
@@ -223,3 +226,18 @@ def test_numbers_and_dates_survive_their_spelling(save, small_blocks, seed):
     ]
     lines = [f"{f'{number:,f}'.translate(marks)}\t{moment:{form}}" for number, moment in rows]
     assert read(save("\n".join(["a\tb", *lines]))).rows == rows
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_long_numbers_are_measured_exactly_without_being_rewritten(seed):
+    chance = random.Random(seed)
+    numbers = [
+        D(chance.randint(-(10**digits), 10**digits)).scaleb(chance.randint(-20, 17 - digits))
+        for digits in chance.choices(range(1, chance.randint(15, 23)), k=40)
+    ]
+    written = [f"{number:f}" for number in [*numbers, D("0.00012345678901234567")]]
+    stats = NumberParser.measure_plain(pa.array(written))
+    parts = [text.lstrip("-").partition(".") for text in written]
+    assert stats.whole == max(len(whole) for whole, _, _ in parts)
+    assert stats.scale == max(len(fraction) for _, _, fraction in parts)
+    assert stats.significant == max(len((a + b).strip("0")) for a, _, b in parts)

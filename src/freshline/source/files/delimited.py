@@ -200,7 +200,10 @@ class _Reader:
             if b"\n" not in data and b"\r" not in data:
                 continue
             wide = pc.greater_equal(pc.count_substring(column, separator), len(columns) - 1)
-            for row in pc.indices_nonzero(wide).to_pylist():
+            # Most prose is ruled out by its second line, which would have to be a whole row.
+            (second,) = pc.extract_regex(column, r"[\r\n](?P<line>[^\r\n]+)[\r\n]").flatten()
+            is_row = pc.equal(pc.count_substring(second, separator), len(columns) - 1)
+            for row in pc.indices_nonzero(pc.and_(wide, is_row.fill_null(True))).to_pylist():
                 text = separator.join(other[row].as_py() or "" for other in columns)
                 lines = [line.split(separator) for line in re.split("[\r\n]+", text)]
                 if _look_like_rows(lines, len(columns)):

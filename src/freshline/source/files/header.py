@@ -39,8 +39,9 @@ def find_header(rows: Sequence[Row], expected: frozenset[str]) -> int | None:
     used = [index for index, count in enumerate(counts) if count]
     if not used:
         return None
+    enough = max(2, len(expected) / 2)
     for index in used if len(expected) > 1 else []:
-        if recognised(rows[index], expected) >= max(2, len(expected) / 2):
+        if counts[index] >= enough and recognised(rows[index], expected) >= enough:
             return index
     widest = max(counts)
     used = list(itertools.dropwhile(lambda index: _is_comment(rows, index), used)) or used

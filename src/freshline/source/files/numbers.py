@@ -17,6 +17,7 @@ from freshline.source.files.parsers import (
     parts,
     present,
 )
+from freshline.source.files.types import FLOAT_DIGITS, MAX_DIGITS
 
 _BIGINT_DIGITS = 18
 _MAX_EXPONENT = 308
@@ -86,12 +87,18 @@ class NumberParser(Parser):
             trimmed = pc.binary_length(pc.ascii_rtrim(digits, "0"))
             used_scale = max(0, largest(pc.subtract(trimmed, whole)) - 1)
         fewest, most = bounds(whole)
-        if not fewest or most + scale > _BIGINT_DIGITS:
+        if not fewest or most > _BIGINT_DIGITS or most + scale > MAX_DIGITS:
             return None
         if most > 1 and largest(whole.filter(pc.starts_with(digits, "0"))) > 1:
             return None
         kind = Kind.DECIMAL if scale else Kind.INTEGER
         significant = min(most + scale, largest(length))
+        if significant > FLOAT_DIGITS:
+            # Only beyond a double's digits does the exact count matter.
+            core = pc.ascii_trim(digits, "0.")
+            significant = largest(
+                pc.subtract(pc.binary_length(core), pc.count_substring(core, "."))
+            )
         return Stats(kind, most, scale, used_scale, least_scale < scale, significant)
 
     def rewrite(self, values: pa.Array) -> pa.Array:

@@ -3,6 +3,7 @@
 It rewrites them in the plain form that Arrow can cast: 1234.5, 2026-01-31 14:30:00, true.
 """
 
+import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -81,7 +82,11 @@ class Parser(ABC):
         return self
 
     def resembles(self, value: str) -> bool:
-        return len(value) <= _LONGEST_VALUE and re.match(self.pattern, value) is not None
+        return len(value) <= _LONGEST_VALUE and self._compiled.match(value) is not None
+
+    @functools.cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return re.compile(self.pattern)
 
     @staticmethod
     def measure_plain(values: pa.Array) -> Stats | None:

@@ -147,7 +147,7 @@ class Profile:
         is_csv = block.cells.stored is None
         if isinstance(parser, DurationParser) and is_csv and self._expected_noun != parser.noun:
             return None
-        if before == NO_VALUES and block.count_resembling(parser) < len(block.sample):
+        if before == NO_VALUES and not all(block.resemblances(parser)):
             return None
         stats, plain = block.measure(parser)
         merged = stats and stats.merge(before)
@@ -166,7 +166,7 @@ class Profile:
     def _note_outlier(self, before: dict[Parser, Stats], block: "_Values", place: Place) -> None:
         """Of the parsers that seemed right, the one that got furthest shows what is wrong."""
         for parser, stats in before.items():
-            most_resemble = block.count_resembling(parser) * 2 > len(block.sample)
+            most_resemble = sum(block.resemblances(parser)) * 2 > len(block.sample)
             if self._is_expected(parser) and (self.expected or most_resemble or stats != NO_VALUES):
                 row = self._first_unreadable(parser, block.cells, stats)
                 if not self.outlier or row > self.outlier[0].row:
@@ -198,9 +198,12 @@ class _Values:
         first = (value.strip() for value in self._values[:_SAMPLE].to_pylist())
         return [value for value in first if value and value not in _NULL_WORDS]
 
-    def count_resembling(self, parser: Parser) -> int:
-        either = {parser} if self.cells.stored is None else {parser, parser.for_stored_cells}
-        return sum(any(each.resembles(value) for each in either) for value in self.sample)
+    def resemblances(self, parser: Parser) -> Iterator[bool]:
+        """For each value of the sample, whether the parser may be able to read it."""
+        if self.cells.stored is None:
+            return map(parser.resembles, self.sample)
+        stored = parser.for_stored_cells
+        return (parser.resembles(value) or stored.resembles(value) for value in self.sample)
 
     def measure(self, parser: Parser) -> tuple[Stats | None, pa.Array]:
         if not len(self._values):

@@ -12,6 +12,7 @@ from freshline.columns import DOUBLE
 from freshline.config.tables import Table
 from freshline.errors import FreshlineError
 from freshline.source.files.grid import Row, filled, has_value, is_value, shown
+from freshline.source.files.parsers import Parser
 from freshline.source.files.profile import Profile
 
 _LABEL = re.compile(
@@ -78,11 +79,12 @@ def _sums(rows: Rows, last: Sequence[Row]) -> dict[int, set[int]]:
     widths = [len(filled(row)) for row in last]
     ends_oddly = min(widths[-5:]) < min(widths[:-5], default=0)
     # Subtotals show in the first block. Adding up the rest would slow every large load.
-    is_suspect = ends_oddly or any(_LABEL.search(" ".join(row)) for row in last)
-    blocks = rows.starts if is_suspect else rows.starts[:1]
+    is_labelled = any(_LABEL.search(" ".join(row)) for row in last)
     sums: dict[int, set[int]] = {}
     for position, column in enumerate(rows.columns):
         for parser in (each for each in column.alternatives if each.noun == "numbers"):
+            is_suspect = is_labelled or (ends_oddly and _may_end_in_total(column, parser))
+            blocks = rows.starts if is_suspect else rows.starts[:1]
             total = top = 0.0
             for block, start in enumerate(blocks):
                 values = pc.fill_null(column.typed(block, parser, DOUBLE), 0)
@@ -97,6 +99,16 @@ def _sums(rows: Rows, last: Sequence[Row]) -> dict[int, set[int]]:
             if rows.count > 2 and abs(total - 2 * top) * 10**6 < abs(top):
                 sums.setdefault(0, set()).add(position)
     return sums
+
+
+def _may_end_in_total(column: Profile, parser: Parser) -> bool:
+    """Not if its first block has no negative figure, and adds up to far more than any last one."""
+    count = len(column.blocks)
+    if count <= 3:
+        return True
+    first, *last = (column.typed(block, parser, DOUBLE) for block in (0, count - 2, count - 1))
+    least, half = pc.min(first).as_py() or 0, (pc.sum(first).as_py() or 0) / 2
+    return least < 0 or any(pc.greater_equal(pc.abs(values), half).true_count for values in last)
 
 
 def _is_total(index: int, row: Row, summed: set[int], is_last: bool) -> bool:

@@ -18,8 +18,10 @@ from freshline.databases.arrow import arrow_type
 from freshline.source.files.parsers import NO_VALUES, Stats
 
 MAX_DIGITS = 38
-_FLOAT_DIGITS = 17
+FLOAT_DIGITS = 17
 """The most that a program prints of a double."""
+# From 0.0001 up, a double is printed without an exponent, and so with up to 20 places.
+_FLOAT_PLACES = range(15, 21)
 
 
 def type_for(stats: Stats, known: ColumnType | None) -> ColumnType:
@@ -62,6 +64,13 @@ def _own_type(stats: Stats) -> ColumnType:
     if stats.kind is Kind.FLOAT or digits > MAX_DIGITS:
         were_floats = stats.kind is Kind.FLOAT or stats.exponents
         return DOUBLE if were_floats and holds(DOUBLE, stats) else TEXT
+    most_places = _FLOAT_PLACES[-1]
+    if (
+        stats.scale_varies
+        and stats.scale in _FLOAT_PLACES
+        and stats.whole + most_places <= MAX_DIGITS
+    ):
+        return decimal(MAX_DIGITS, most_places)
     return decimal(18 if digits <= 18 and stats.scale <= 6 else MAX_DIGITS, stats.scale)
 
 
@@ -69,7 +78,7 @@ def holds(type_: ColumnType, stats: Stats, *, declared: bool = False) -> bool:
     """Whether a type holds the values. For a `declared` integer, the cast checks the range."""
     if type_.kind in NUMBERS and stats.kind in NUMBERS:
         if type_.kind is Kind.FLOAT:
-            return type_ == DOUBLE and stats.significant <= _FLOAT_DIGITS
+            return type_ == DOUBLE and stats.significant <= FLOAT_DIGITS
         if stats.kind is Kind.FLOAT:
             return False
         if type_.kind is Kind.DECIMAL:
