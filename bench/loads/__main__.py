@@ -181,6 +181,25 @@ def shaped(bench, shape, warehouse):
     return nights(bench, job, warehouse, shape.check, change, "nightly full", rewrite)
 
 
+def exported(bench, shape, rows, files):
+    """A shape as CSV files."""
+    source, rows = bench.postgres, rows * bench.rows // 3_000_000
+    source.run(f"create table exported as {shape.insert(0, rows)}")
+    folder, each = Path(tempfile.mkdtemp(dir=bench.work)), rows // files
+    with source.connect() as connection:
+        for number in range(files):
+            select = f"copy ({shape.insert(number * each, each)}) to stdout csv header"
+            with connection.cursor().copy(select) as lines:
+                (folder / f"{number:04}.csv").write_bytes(b"".join(lines))
+    job = Job(str(folder / "*.csv"), "", ["exported"], has_line_breaks="body" in shape.select)
+    contest = Contest(bench, job, "duckdb", shape.check)
+    for _ in range(bench.rounds):
+        contest.start_afresh()
+        contest.round("first load", source)
+    source.run("drop table exported")
+    return contest
+
+
 def small_tables(bench, count, warehouse):
     source, shape = bench.database("postgres"), workloads.SMALL_TABLE
     tables = workloads.create_small_tables(source, count)
@@ -231,6 +250,13 @@ def cases():
     for warehouse in ("postgres", "mariadb"):
         title = f"Far warehouse: 40 tables to {NAMES[warehouse]}"
         yield title, far.small_tables, ("warehouse", warehouse)
+    for name, rows in (
+        ("200 columns", 100_000),
+        ("long text and JSON", 100_000),
+        ("UUID key", 10**6),
+    ):
+        yield f"CSV file: {name}", exported, (SHAPES[name], rows, 1)
+    yield "CSV files: 1,000 of 300 rows", exported, (workloads.SMALL_TABLE, 300_000, 1000)
     for name, shape in SHAPES.items():
         for warehouse in WAREHOUSES:
             yield f"Shape: {name}, to {NAMES[warehouse]}", shaped, (shape, warehouse)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import dlt
 
@@ -38,9 +39,11 @@ def from_file(job):
         else:
             import pyarrow.csv
 
-            yield from pyarrow.csv.open_csv(
-                job["source"], pyarrow.csv.ReadOptions(block_size=2**25)
-            )
+            reading = pyarrow.csv.ReadOptions(block_size=2**25)
+            parsing = pyarrow.csv.ParseOptions(newlines_in_values=job["has_line_breaks"])
+            folder, _, name = job["source"].rpartition("/")
+            for path in sorted(Path(folder).glob(name)):
+                yield from pyarrow.csv.open_csv(path, reading, parsing)
 
     yield dlt.resource(batches, name=job["tables"][0])
 

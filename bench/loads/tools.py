@@ -21,6 +21,7 @@ class Job:
     """`rest`, `jsonl` or `s3`. For a connection string, what dlt reads it with."""
     services: dict = field(default_factory=dict)
     is_view: bool = False
+    has_line_breaks: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,9 @@ def client(job, folder, peers):
         script = Path(__file__).with_name("clickhouse_client.py")
         return Command([str(peers / "bin" / "python"), str(script), json.dumps(asdict(job))])
     if job.tables[1:] or job.reader not in (None, "jsonl"):
+        return None
+    if job.tables == ["exported"]:
+        # Its types are not known beforehand.
         return None
     needs_duckdb = job.source.endswith((".parquet", ".jsonl"))
     if not job.warehouse.startswith("duckdb" if needs_duckdb else ("duckdb", "postgres")):
