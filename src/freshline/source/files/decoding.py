@@ -19,7 +19,10 @@ _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ASCII = bytes(range(128))
 # UTF-16 and UTF-32 have a mark, or zero bytes in their first letters or their first line end.
 _WIDE = re.compile(rb"\xff\xfe|\xfe\xff|.{,3}\0|[^\n]*+((?<=\0)\n|\n\0)")
-_UTF8_LETTER = re.compile(rb"[\xc2-\xc5\xce\xd0\xd1][\x80-\xbf]|[\xe0-\xef](?!\xa0)[\x80-\xbf]{2}")
+# A search is several times as fast if the pattern begins with one class of bytes.
+_UTF8_LETTER = re.compile(
+    rb"[\xc2-\xef](?:(?<=[\xc2-\xc5\xce\xd0\xd1])|(?<=[\xe0-\xef])[\x80-\x9f\xa1-\xbf])[\x80-\xbf]"
+)
 
 
 class TextFile:

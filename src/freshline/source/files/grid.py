@@ -60,7 +60,7 @@ class Grid:
 
 
 def filled(row: Row) -> list[str]:
-    return [cell.strip() for cell in row if cell.strip()]
+    return list(filter(None, map(str.strip, row)))
 
 
 def is_value(cell: str) -> bool:
