@@ -236,12 +236,15 @@ class Session(ABC):
 
     def read_hashed(
         self, rows: str, columns: Sequence[Column], numbers: Sequence[str], reporter: Reporter
-    ) -> Generator[tuple[pa.RecordBatch, pa.Array, list[pa.Array]]]:
-        """As `read`, with each row's unsigned `row_hash`, and the values of these whole numbers."""
+    ) -> Generator[tuple[pa.RecordBatch, list[pa.Array]]]:
+        """As `read`, with arrays of each row's `row_hash`, and then of these whole numbers."""
         raise NotImplementedError
 
     def read_raw_hashed(
         self, rows: str, columns: Sequence[Column], numbers: Sequence[str], into: Sequence[Column]
-    ) -> Generator[tuple[bytes, pa.Array, list[pa.Array]]] | None:
-        """As `read_hashed`, with the chunks of `read_raw` in place of batches."""
+    ) -> Generator[tuple[bytes, list[pa.Array]]] | None:
+        """As `read_hashed`, with the chunks of `read_raw` in place of batches.
+
+        A chunk may have no arrays. Its rows are then in those of a later one.
+        """
         return None

@@ -106,7 +106,7 @@ class SinglePass:
         asked = [column for column in self._tried if column.type.kind is not Kind.INTEGER]
         found = self._session.read_hashed(self._rows, self._columns, self._sql(asked), reporter)
         with contextlib.closing(found):
-            for batch, hashes, sent in found:
+            for batch, (hashes, *sent) in found:
                 values = dict(zip(self._source.columns, batch.columns, strict=True))
                 self._add(hashes, values | dict(zip(asked, sent, strict=True)))
                 yield batch
@@ -121,9 +121,10 @@ class SinglePass:
 
         def chunks() -> Generator[tuple[bytes, int]]:
             with contextlib.closing(found):
-                for chunk, hashes, sent in found:
-                    self._add(hashes, dict(zip(self._tried, sent, strict=True)))
-                    yield chunk, len(hashes)
+                for chunk, arrays in found:
+                    if arrays:
+                        self._add(arrays[0], dict(zip(self._tried, arrays[1:], strict=True)))
+                    yield chunk, len(arrays[0]) if arrays else 0
 
         return chunks()
 
@@ -132,11 +133,10 @@ class SinglePass:
         return [Split(column, 0).number_sql(self._source.side) for column in columns]
 
     def _add(self, hashes: pa.Array, positions: dict[Column, pa.Array]) -> None:
+        unsigned, nowhere = hashes.view(pa.uint64()), pa.nulls(len(hashes), pa.int64())
         for place, column_totals in enumerate(self._totals):
             column = column_totals.column
-            column_totals.add(
-                positions[column] if column else pa.nulls(len(hashes), pa.int64()), hashes
-            )
+            column_totals.add(positions[column] if column else nowhere, unsigned)
             if column_totals.bits:
                 # A column with this many values will hardly need another to stand in for it.
                 del self._totals[place + 1 :]

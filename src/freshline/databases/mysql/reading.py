@@ -51,17 +51,14 @@ def read_hashed(
     columns: Sequence[Column],
     numbers: Sequence[str],
     reporter: Reporter,
-) -> Generator[tuple[pa.RecordBatch, pa.Array, list[pa.Array]]]:
+) -> Generator[tuple[pa.RecordBatch, list[pa.Array]]]:
     line = again = _line(connection, rows, columns)
     if line and connection.is_mariadb:
         # Spelling the line is most of the hash's cost. MySQL has deprecated this way to reuse it.
         line, again = f"@freshline := {line}", "@freshline"
     digits = f"concat('0x', {connection.dialect.hash_digits(columns, again)})"
     extras = {digits: pa.uint64()} | dict.fromkeys(map(marked, numbers), pa.int64())
-    found = _read(connection, rows, columns, line, extras, reporter)
-    with contextlib.closing(found):
-        for batch, (hashes, *values) in found:
-            yield batch, hashes, values
+    return _read(connection, rows, columns, line, extras, reporter)
 
 
 def _line(connection: Connection, rows: str, columns: Sequence[Column]) -> str:

@@ -176,7 +176,7 @@ class SourceSession(Session):
 
     def read_hashed(
         self, rows: str, columns: Sequence[Column], numbers: Sequence[str], reporter: Reporter
-    ) -> Generator[tuple[pa.RecordBatch, pa.Array, list[pa.Array]]]:
+    ) -> Generator[tuple[pa.RecordBatch, list[pa.Array]]]:
         from freshline.databases.mysql import reading
 
         return reading.read_hashed(self._connection, rows, columns, numbers, reporter)

@@ -1,10 +1,11 @@
 """Rows that come with their hash and some other numbers, as leading columns of the same COPY."""
 
 import array
+import contextlib
 import re
 import secrets
 import struct
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -19,6 +20,8 @@ IN_PARALLEL = "set local parallel_tuple_cost = 0"
 _BIGINT = replace(BIGINT, native=f"{NATIVE}bigint")
 # In COPY's binary format: the length, and the value.
 _FIELD_BYTES = 4 + 8
+# A chunk has too few rows to be worth the calls into Arrow.
+_ROWS_AT_ONCE = 20_000
 
 
 def leading(
@@ -46,13 +49,24 @@ class MarkedRows:
         self._start = re.compile(b"(?s)%b(.{%d})" % (re.escape(start), self._width))
         self._new_start = struct.pack(">h", others)
 
-    def split(self, chunk: bytes) -> tuple[bytes, list[pa.Array]]:
-        """The rows without the numbers, and each number's values."""
-        pieces = self._start.split(chunk)
-        fields = pa.array(pieces[1::2], pa.binary())
+    def split(
+        self, chunks: Generator[tuple[bytes, int]]
+    ) -> Generator[tuple[bytes, list[pa.Array]]]:
+        """The chunks without the numbers. Now and then, those of the rows so far come with one."""
+        taken: list[bytes] = []
+        with contextlib.closing(chunks):
+            for chunk, _ in chunks:
+                pieces = self._start.split(chunk)
+                taken += pieces[1::2]
+                is_due = len(taken) > _ROWS_AT_ONCE
+                yield self._new_start.join(pieces[::2]), self._numbers(taken) if is_due else []
+                taken = [] if is_due else taken
+        yield b"", self._numbers(taken)
+
+    def _numbers(self, taken: list[bytes]) -> list[pa.Array]:
+        fields = pa.array(taken, pa.binary())
         ends = range(_FIELD_BYTES, self._width + 1, _FIELD_BYTES)
-        numbers = [self._integers(pc.binary_slice(fields, end - 8, end)) for end in ends]
-        return self._new_start.join(pieces[::2]), numbers
+        return [self._integers(pc.binary_slice(fields, end - 8, end)) for end in ends]
 
     def _integers(self, big_endian: pa.Array) -> pa.Array:
         swapped = array.array("q", bytes(end_to_end(big_endian)))

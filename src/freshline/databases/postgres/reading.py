@@ -229,32 +229,26 @@ class ReadingSession(Session):
 
     def read_hashed(
         self, rows: str, columns: Sequence[Column], numbers: Sequence[str], reporter: Reporter
-    ) -> Generator[tuple[pa.RecordBatch, pa.Array, list[pa.Array]]]:
+    ) -> Generator[tuple[pa.RecordBatch, list[pa.Array]]]:
         from freshline.databases.postgres import hashed
 
         rows, added = hashed.leading(rows, columns, [self.row_hash(columns), *numbers])
         self._connection.later(hashed.IN_PARALLEL)
         with contextlib.closing(self.read(rows, [*added, *columns])) as batches:
             for batch in batches:
-                hashes, *values = batch.columns[: len(added)]
-                own = batch.select(range(len(added), batch.num_columns))
-                yield own, hashes.view("uint64"), values
+                yield (
+                    batch.select(range(len(added), batch.num_columns)),
+                    batch.columns[: len(added)],
+                )
 
     def read_raw_hashed(
         self, rows: str, columns: Sequence[Column], numbers: Sequence[str], into: Sequence[Column]
-    ) -> Generator[tuple[bytes, pa.Array, list[pa.Array]]] | None:
+    ) -> Generator[tuple[bytes, list[pa.Array]]] | None:
         from freshline.databases.postgres import hashed
 
         marked = hashed.MarkedRows([self.row_hash(columns), *numbers], len(columns))
         rows, added = hashed.leading(rows, columns, marked.selected)
         if not (chunks := self.read_raw(rows, [*added, *columns], [*added, *into])):
             return None
-
-        def split() -> Generator[tuple[bytes, pa.Array, list[pa.Array]]]:
-            self._connection.later(hashed.IN_PARALLEL)
-            with contextlib.closing(chunks):
-                for chunk, _ in chunks:
-                    own, (hashes, *values) = marked.split(chunk)
-                    yield own, hashes.view("uint64"), values
-
-        return split()
+        self._connection.later(hashed.IN_PARALLEL)
+        return marked.split(chunks)
