@@ -8,6 +8,7 @@ from freshline import Project
 from freshline.databases.postgres import parts
 from freshline.databases.postgres.session import PostgresSession
 from freshline.load.monitors.sampling import Sampler
+from freshline.runs.log_writer import LogWriter
 from freshline.warehouse.merge import Difference
 from tests.databases import Postgres
 from tests.load.rig import not_on_mysql, only
@@ -112,6 +113,19 @@ def test_the_state_database_takes_a_batch_in_one_round_trip(rig, relayed, reques
         assert database.write(*(("insert into notes values (?)", [n]) for n in notes)) == 50
         assert relay.trips - before == 2
     assert state.column("table notes") == notes
+
+
+@only(["postgres"], ["duckdb"])
+@pytest.mark.parametrize(("tables", "most"), [(1, (87, 31, 30)), (10, (123, 67, 66))])
+def test_round_trips_to_the_state_database(rig, relayed, request, monkeypatch, tables, most):
+    state = Postgres(rig.source.server)
+    request.addfinalizer(state.remove)
+    relay = relayed(state)
+    rig.settings |= {"state": relay.url, "parallel": 1}
+    # These writes go by the clock, so their number varies.
+    monkeypatch.setattr(LogWriter, "_keep_writing", lambda _: None)
+    small_tables(rig, tables)
+    assert_within(trips_of_each_load(rig, relay), most)
 
 
 @only(["postgres"], ["postgres"])

@@ -28,6 +28,10 @@ def without_samples(message: str) -> str:
     return re.sub(r", such as:(\n  .*)+", ".", message)
 
 
+def steps_that_hid_columns(store: StateStore) -> set[str]:
+    return store.steps_remembering(_KEY)
+
+
 def forget_hidden_values(
     store: StateStore, warehouse: Warehouse, lineage: Lineage, step: str, deadline: Deadline
 ) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from freshline.caching import cached
 from freshline.config.needs import followers
 from freshline.config.references import folded
 from freshline.deadline import Deadline
@@ -299,7 +300,7 @@ class Steps:
         fault_point("before-log")
         if self._companions.read_before_resuming(name):
             step.warn(read_apart(table.source, "the run was interrupted in between"))
-        if table.hides_columns or loaded.updated:
+        if table.hides_columns or (loaded.updated and name in self._hid_columns):
             samples.forget_hidden_values(
                 self._store, self._warehouse, self._lineage, name, step.deadline
             )
@@ -314,6 +315,11 @@ class Steps:
         step.success = table_facts(loaded.record)
         step.success["acted_on"] = known.versions_needed(name)
         step.end(Outcome.UPDATED if loaded.updated else Outcome.UNCHANGED, loaded.message)
+
+    @cached
+    def _hid_columns(self) -> set[str]:
+        """Asked once for all tables, since the state database may be far away."""
+        return samples.steps_that_hid_columns(self._store)
 
     def _in_window(self, request: LoadRequest, job: str | None) -> LoadRequest:
         """Tell the load if its job is tried until the day is in, and whether it will be again."""

@@ -290,6 +290,10 @@ class StateStore:
         rows = self.database.rows(sql, self.claimed_warehouse(), step, key)
         return rows[0]["value"] if rows else None
 
+    def steps_remembering(self, key: str) -> set[str]:
+        sql = "select step from freshline_memory where warehouse = ? and key = ?"
+        return {row["step"] for row in self.database.rows(sql, self.claimed_warehouse(), key)}
+
     def remember(self, step: str, key: str, value: Any) -> None:
         """Store a JSON value durably; None forgets it."""
         self.database.write(self.remembering(step, key, value), durable=True)
