@@ -10,6 +10,7 @@ from tests.load import (
     test_history_model,
     test_increments,
     test_model,
+    test_together,
     test_undo,
 )
 from tests.load.rig import only
@@ -73,3 +74,9 @@ def test_a_diff_has_columns_totals_and_samples(rig):
 @only(["duckdb"], ["clickhouse"])
 def test_the_monitors_hold_what_is_unlike_the_past(rig):
     test_holds.test_in_every_warehouse(rig)
+
+
+@from_sqlite
+def test_lookback_keeps_a_row_that_moves_back(rig):
+    test = test_together.test_lookback_keeps_a_row_that_takes_the_place_of_a_deleted_older_one
+    test(rig, "primary key", {})
