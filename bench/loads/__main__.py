@@ -142,14 +142,14 @@ def nights(bench, job, warehouse, check, change, work, rewrite=()):
     return contest
 
 
-def nightly(bench, warehouse, cursor=None):
+def nightly(bench, warehouse, cursor=None, edited=10):
     source = bench.lineitem("postgres")
     source.run(
         "create table night (like lineitem including all)",
         "insert into night table lineitem",
         "vacuum analyze night",
     )
-    edits = [] if cursor else workloads.scattered_edits("night", "l_partkey")
+    edits = [] if cursor else workloads.scattered_edits("night", "l_partkey", edited)
     statements = [workloads.lineitem_growth("night", bench.rows), *edits]
     work = "append 0.1% new rows" if cursor else "nightly full"
     job = Job(source.url, "", ["night"], cursor)
@@ -240,6 +240,7 @@ def cases():
         title = f"ODBC: PostgreSQL {to}, with arrow-odbc added to dlt"
         yield title, connectors.odbc, ("postgres", warehouse, "arrow-odbc")
         yield f"Nights {to}", nightly, (warehouse,)
+        yield f"Busy nights {to}", nightly, (warehouse, None, 250)
         yield f"Increments {to}", nightly, (warehouse, "l_orderkey")
         yield f"100 small tables {to}", small_tables, (100, warehouse)
         yield f"One small table {to}", small_tables, (1, warehouse)

@@ -50,13 +50,13 @@ def create_small_tables(source, count):
     return tables
 
 
-def scattered_edits(table, column):
-    """Ten edits and ten deletes, at random places."""
-    sample = f"select ctid from {table} tablesample bernoulli (1) order by random() limit 10"
-    ten = f"ctid = any(array({sample}))"
+def scattered_edits(table, column, each=10):
+    """So many edits, and as many deletes, at random places."""
+    sample = f"select ctid from {table} tablesample bernoulli (1) order by random() limit {each}"
+    some = f"ctid = any(array({sample}))"
     return [
-        f"update {table} set {column} = {column} + 1 where {ten}",
-        f"delete from {table} where {ten}",
+        f"update {table} set {column} = {column} + 1 where {some}",
+        f"delete from {table} where {some}",
     ]
 
 
