@@ -184,7 +184,7 @@ def test_sql_where_and_ready_run_at_the_source(erp, run, trial):
     erp.run("create table t(id int primary key, hidden int, password text)")
     erp.insert("t", [(1, 1, "a"), (2, 2, "b")])
     ready = {"sql": "select count(*) > 2 from t"}
-    assert "The `ready` query gave 0" in run("waiting", ready=ready).message
+    assert "The `ready` query gave '0'" in run("waiting", ready=ready).message
     erp.insert("t", [(3, 3, "c")])
     run(ready=ready, where="hidden in (select max(id) from t) -- the last", exclude="hidden")
     assert trial.rows() == [{"id": 3}]

@@ -191,8 +191,12 @@ def test_a_read_that_is_cut_off_leaves_the_old_rows(rig, monkeypatch):
 
     def cut(point):
         reading = "select id from information_schema.processlist where info like 'select `v`%'"
-        rig.source.run(*(f"kill {session}" for session in rig.source.column(reading)))
+        # A killed session is listed for a moment longer, and a second kill of it may fail.
+        for session in set(rig.source.column(reading)) - killed:
+            killed.add(session)
+            rig.source.run(f"kill {session}")
 
+    killed = set()
     monkeypatch.setattr(transfer, "fault_point", cut)
     with pytest.raises(RetryableError, match="connection to the source src was lost"):
         rig.load()

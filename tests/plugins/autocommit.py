@@ -47,6 +47,10 @@ class Session(DuckDbSession, plugins.SwappingSession):
         sql = self.qualified(name)
         return plugins.StoredTable(self.resolve(name), sql, self.describe(sql))
 
+    def row_address(self, table):
+        """Unlike DuckDB's own tables, these views have none."""
+        return ""
+
     def copy_table(self, table, copy):
         self.fetch(f"create table {self.qualified(copy)} as from {self.qualified(table)}")
 
