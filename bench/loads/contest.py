@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
-from bench.loads import floors
+from bench.loads import clients
 from bench.loads.tools import TOOLS, Command
 from tests.databases import DuckDb
 from tests.relay import Relay
@@ -66,7 +66,7 @@ class Contest:
             job = replace(job, **{end: self._far(end, job) for end in self._links})
             only_scans = is_night and tool == "client"
             if only_scans:
-                command = Command(floors.scan(job))
+                command = Command(clients.scan(job))
             else:
                 command = TOOLS[tool](job, folder, self._bench.peers)
             if not command:
@@ -133,7 +133,7 @@ def table_row(title, by_tool):
     shown = [f"{t.median:.2f} s, {t.peak_mb:,.0f} MB" if t else "-" for t in (ours, *cells)]
     ratio = f"{fastest / ours.median:.1f}x" if fastest else "-"
     if own := by_tool.get("client"):
-        ratio += f" ({ours.median / own.median:.2f} times the floor of {own.median:.2f} s)"
+        ratio += f" ({ours.median / own.median:.2f} times the own clients' {own.median:.2f} s)"
     if alone := by_tool.get("one-connection"):
         ratio += f" ({alone.median / ours.median:.1f}x one connection, {alone.median:.2f} s)"
     for name in ("baseline", "unmonitored"):

@@ -6,7 +6,7 @@ import sys
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from bench.loads import floors
+from bench.loads import clients
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def dlt_adbc(job, folder, peers):
 
 
 def client(job, folder, peers):
-    """The databases' own clients, which set a floor."""
+    """The databases' own clients."""
     if job.warehouse.startswith("clickhouse"):
         script = Path(__file__).with_name("clickhouse_client.py")
         return Command([str(peers / "bin" / "python"), str(script), json.dumps(asdict(job))])
@@ -94,7 +94,7 @@ def client(job, folder, peers):
     needs_duckdb = job.source.endswith((".parquet", ".jsonl"))
     if not job.warehouse.startswith("duckdb" if needs_duckdb else ("duckdb", "postgres")):
         return None
-    script = floors.load(job, is_first=not (folder / "output.txt").exists())
+    script = clients.load(job, is_first=not (folder / "output.txt").exists())
     return Command(["bash", "-o", "pipefail", "-c", script])
 
 
