@@ -202,8 +202,7 @@ class WorkbookRefresh(ActionRunner):
         with context.warehouse.query(no_rows, context.deadline) as reader:
             columns = reader.schema.names
         positions = {name.casefold(): position for position, name in enumerate(columns, 1)}
-        renamed = {old.casefold(): new.casefold() for old, new in table.rename.items()}
-        key = [renamed.get(name.casefold(), name.casefold()) for name in table.key]
+        key = [table.renamed(name).casefold() for name in table.key]
         return [positions[name] for name in key if name in positions]
 
     def _known_columns(self) -> dict[str, list[str]]:
