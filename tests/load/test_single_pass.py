@@ -9,6 +9,7 @@ import pytest
 from freshline.columns import BIGINT, Column
 from freshline.source import single_pass, tuning
 from freshline.source.single_pass import RangeTotals
+from freshline.source.summary import totals
 from tests.load.rig import counts, only
 
 from_postgres, into_duckdb = only(["postgres"]), only(["postgres"], ["duckdb"])
@@ -109,6 +110,11 @@ def test_wide_decimals_are_sized_alike_with_and_without_a_key(rig):
     assert rig.warehouse.types("t") == rig.warehouse.types("u")
     assert rig.warehouse.value("select typeof(a) from t") == "DECIMAL(12,3)"
     assert rig.warehouse.rows("from t") == rig.warehouse.rows("from u")
+
+
+def test_two_groups_of_one_range_are_added_up():
+    groups = [(None, 332, 2**64 - 1), (7, 1, 5), (None, 2, 11), (8, 0, None)]
+    assert totals(groups) == {None: (334, 10), 7: (1, 5)}
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -117,9 +117,14 @@ class Summary:
 
 
 def totals(rows: Iterable[tuple[object, ...]]) -> dict[RangeNumber, tuple[int, int]]:
-    """Ranges from a query's rows of number, count and sum, however its driver types them."""
-    return {
-        None if number is None else int(str(number)): (int(str(count)), int(str(hashes)) % _MODULUS)
-        for number, count, hashes in rows
-        if int(str(count))
-    }
+    """Ranges from a query's rows of number, count and sum, however its driver types them.
+
+    A number may come twice: on Windows, Arrow has been seen to make two groups of NULL.
+    """
+    ranges: dict[RangeNumber, tuple[int, int]] = {}
+    for given, count, hashes in rows:
+        if more := int(str(count)):
+            number = None if given is None else int(str(given))
+            count_so_far, so_far = ranges.get(number, (0, 0))
+            ranges[number] = (count_so_far + more, (so_far + int(str(hashes))) % _MODULUS)
+    return ranges
