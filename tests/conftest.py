@@ -14,7 +14,7 @@ from tests.servers import (
     MySqlServer,
     PgBouncer,
     PostgresServer,
-    lent,
+    lent_or_new,
 )
 from tests.support import missing
 
@@ -60,7 +60,7 @@ def serve(server_type):
 
 @pytest.fixture(scope="session")
 def postgres():
-    yield from serve(lambda: lent(PostgresServer) or PostgresServer())
+    yield from serve(lambda: lent_or_new(PostgresServer))
 
 
 @pytest.fixture(scope="session")
@@ -70,7 +70,7 @@ def pgbouncer(postgres):
 
 @pytest.fixture(scope="session")
 def mariadb():
-    yield from serve(MySqlServer if MYSQLD else lambda: lent(MariaDbServer) or MariaDbServer())
+    yield from serve(MySqlServer if MYSQLD else lambda: lent_or_new(MariaDbServer))
 
 
 @pytest.fixture(scope="session")

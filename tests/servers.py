@@ -265,10 +265,10 @@ class MySqlServer(MariaDbServer):
         self.start()
 
 
-def lent(server_type):
+def lent_or_new(server_type):
     """Under Wine, the server of this kind that tests/wine.py has started outside it."""
-    if not (place := os.environ.get(f"FRESHLINE_TEST_{server_type.__name__.upper()}")):
-        return None
+    if not (place := os.environ.get(f"FRESHLINE_TEST_LENT_{server_type.__name__.upper()}")):
+        return server_type()
 
     class Lent(server_type):
         def __init__(self):

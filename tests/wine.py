@@ -19,6 +19,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from tests.other_servers import link_to_own_libraries, output, unpack
+from tests.remote.servers import OpenSsh, Samba
 from tests.servers import MariaDbServer, MissingProgram, PostgresServer
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -128,15 +129,15 @@ class Wine:
 
 @contextlib.contextmanager
 def lent_servers():
-    """This system's own database servers, which the tests under Wine reach on loopback."""
+    """This system's own servers, which the tests under Wine reach on loopback."""
     with contextlib.ExitStack() as stack:
         places = {}
-        for kind in (PostgresServer, MariaDbServer):
+        for kind in (PostgresServer, MariaDbServer, OpenSsh, Samba):
             with contextlib.suppress(MissingProgram):
                 server = kind()
                 stack.callback(server.remove)
                 place = f"{server.port} Z:{server.folder}"
-                places[f"FRESHLINE_TEST_{kind.__name__.upper()}"] = place
+                places[f"FRESHLINE_TEST_LENT_{kind.__name__.upper()}"] = place
         yield places
 
 

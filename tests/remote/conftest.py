@@ -8,10 +8,11 @@ from tests.databases import new_database
 from tests.load.rig import Rig
 from tests.remote import servers
 from tests.remote.fake_azure import FakeAzure
+from tests.servers import lent_or_new
 
 KINDS = {
-    "sftp": servers.OpenSsh,
-    "smb": servers.Samba,
+    "sftp": partial(lent_or_new, servers.OpenSsh),
+    "smb": partial(lent_or_new, servers.Samba),
     "ftp": partial(servers.Ftp, old=True),
     "ftps": partial(servers.Ftp, tls=True),
     "http": servers.Web,

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from functools import partial
+from functools import cached_property, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote
@@ -32,11 +32,19 @@ def _program(name):
 class OnDisk:
     """Its files are dated in the past, each later than the last, so that none is waited for."""
 
+    _clock = time.time() - 10**6
+
     def __init__(self):
-        self.folder = server_folder("freshline-files-")
-        self.root = self.folder / "files"
+        self.folder, self.port = server_folder("freshline-files-"), free_port()
         self.root.mkdir()
-        self.port, self.services, self._clock = free_port(), {}, time.time() - 10**6
+
+    @property
+    def root(self):
+        return self.folder / "files"
+
+    @cached_property
+    def services(self):
+        return {}
 
     def put(self, path, content):
         file = self.root / path
@@ -68,7 +76,10 @@ class Daemon(OnDisk):
         raise RuntimeError((self.folder / "log").read_text())
 
     def remove(self):
-        os.killpg(self._process.pid, signal.SIGTERM)
+        if os.name == "nt":
+            self._process.terminate()
+        else:
+            os.killpg(self._process.pid, signal.SIGTERM)
         self._process.communicate()
         super().remove()
 
@@ -82,7 +93,7 @@ class OpenSsh(Daemon):
                 [keygen, "-qN", "", "-t", "ed25519", "-f", self.folder / key], check=True
             )
         listed = subprocess.check_output([keygen, "-lf", self.folder / "host.pub"], text=True)
-        self.fingerprint = listed.split()[1]
+        (self.folder / "fingerprint").write_text(listed.split()[1])
         (self.folder / "config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {self.folder}/host\nPidFile none\n"
             f"AuthorizedKeysFile {self.folder}/user.pub\nStrictModes no\nUsePAM no\n"
@@ -92,14 +103,23 @@ class OpenSsh(Daemon):
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)  # noqa: PTH103
         self._start(sshd, "-De", "-f", self.folder / "config")
-        self.server = f"sftp://{getpass.getuser()}@127.0.0.1:{self.port}"
-        self.url = f"{self.server}{self.root}"
-        self.services["ssh"] = {
-            "type": "sftp",
-            "host": "127.0.0.1",
-            "host_key": self.fingerprint,
-            "key_file": str(self.folder / "user"),
-        }
+
+    @property
+    def fingerprint(self):
+        return (self.folder / "fingerprint").read_text()
+
+    @property
+    def server(self):
+        return f"sftp://{getpass.getuser()}@127.0.0.1:{self.port}"
+
+    @property
+    def url(self):
+        return self.server + self.root.as_posix().removeprefix(self.root.drive)
+
+    @property
+    def services(self):
+        login = {"host_key": self.fingerprint, "key_file": str(self.folder / "user")}
+        return {"ssh": {"type": "sftp", "host": "127.0.0.1", **login}}
 
 
 class Samba(Daemon):
@@ -118,7 +138,10 @@ class Samba(Daemon):
         add = [pdbedit, "-s", config, "-t", "-a", user]
         subprocess.run(add, input=f"{PASSWORD}\n" * 2, text=True, check=True, capture_output=True)
         self._start(smbd, "-F", "--no-process-group", "-s", config, "-l", self.folder)
-        self.url = f"smb://{user}:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}/files"
+
+    @property
+    def url(self):
+        return f"smb://{getpass.getuser()}:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}/files"
 
 
 class Ftp(OnDisk):
@@ -190,8 +213,6 @@ class Moto(Daemon):
     def __init__(self):
         import boto3
 
-        if os.name == "nt":
-            raise MissingProgram("moto is started only on Unix")
         super().__init__()
         self._start(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(self.port))
         self.endpoint, self.url = f"http://127.0.0.1:{self.port}", "s3://bucket"
