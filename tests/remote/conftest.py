@@ -9,6 +9,7 @@ from tests.load.rig import Rig
 from tests.remote import servers
 from tests.remote.fake_azure import FakeAzure
 from tests.servers import lent_or_new
+from tests.support import IS_WINE
 
 KINDS = {
     "sftp": partial(lent_or_new, servers.OpenSsh),
@@ -64,8 +65,11 @@ def dw(request, tmp_path, monkeypatch):
     # No test may use the keys or the known hosts of whoever runs it.
     for home in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(home, str(tmp_path / "home"))
-    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+    monkeypatch.setattr("paramiko.agent.get_agent_connection", lambda: None)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    if IS_WINE:
+        # Wine's own logins to a share crash, so the library's are used.
+        monkeypatch.setattr("spnego.auth.SSPIProxy.available_protocols", lambda options: [])
     monkeypatch.setattr("freshline.source.files.writers.REST_SECONDS", 0.01)
     source = new_database("duckdb", request, tmp_path, "src")
     kind = getattr(request, "param", "duckdb")

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -244,7 +245,8 @@ def _transaction_ends(script: str) -> list[int]:
 def _refusal(error: psycopg.Error, url: DatabaseUrl, access: Access) -> FreshlineError:
     text = " ".join(str(error).split("Multiple connection attempts")[0].split())
     cause = text.rpartition("failed: ")[2].removeprefix("FATAL: ").rstrip(".")
-    cause = cause.partition(" Is the server running")[0]
+    # Windows follows its words with their number, as in (0x0000274D/10061).
+    cause = re.split(r" Is the server running| \(0x", cause)[0]
     who = f" as user {url.user}" if url.user else ""
     message = f"Could not connect to {access.label} at {url}{who}: {cause}."
     refused = "FATAL" in text or "password" in text or "certificate" in text
