@@ -128,7 +128,7 @@ class WarehouseDialect(Dialect):
         """A 128-bit hash of a row's exact values, which no collation affects. Never NULL."""
 
     def key_digest(self, columns: Sequence[Column], prefix: str = "") -> str:
-        """As `digest`, but the same for two spellings of one number."""
+        """Of `digest`'s type and as telling, but the same for two spellings of one number."""
         return self.digest(columns, prefix)
 
     def is_plain_text(self, stored: ColumnType) -> bool:

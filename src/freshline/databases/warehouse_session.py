@@ -131,6 +131,15 @@ class WarehouseSession(Session):
         """A condition for the rows that meet `condition` now, which is cheaper to use again."""
         return condition
 
+    def unmatched(
+        self, table: StoredTable, scope: str, staged: str, *parts: Sequence[Column]
+    ) -> tuple[str, str]:
+        """Conditions for the table's rows in `scope`, and for the staged ones, that need a digest.
+
+        They may leave out a row, by the columns in `parts`, that both sides have equally often.
+        """
+        return scope, "1 = 1"
+
     @abstractmethod
     def write(
         self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]

@@ -10,7 +10,6 @@ from freshline.caching import cached
 from freshline.columns import Column
 from freshline.errors import FreshlineError
 from freshline.faultpoints import fault_point
-from freshline.source.filters import ALL_ROWS
 from freshline.warehouse.contract import Changes, Delta
 from freshline.warehouse.table import Table
 from freshline.wording import listing
@@ -47,7 +46,11 @@ class Difference:
     ) -> None:
         """Compare with the table's rows in `scope`. With no `identity`, no row is ever changed."""
         self._table, self._session = table, table.session
-        self._staged, self._columns, self._identity, self._scope = staged, columns, identity, scope
+        self._staged, self._columns, self._identity = staged, columns, identity
+        self._whole_scope = scope
+        self._scope, self._staged_scope = self._session.unmatched(
+            table.stored, scope, staged, columns, identity
+        )
         self._hash, self._unwritten = table.dialect.digest(columns), ""
         by_identity = bool(identity) and list(identity) != list(columns)
         own_id = f", {table.dialect.key_digest(identity)} as _fl_id" if by_identity else ""
@@ -60,8 +63,9 @@ class Difference:
             f"{' min(_fl_place) as _fl_place,' if address else ''}"
             " sum(_fl_live) as _fl_old, sum(1 - _fl_live) as _fl_new from ("
             f" select {self._hash} as _fl_hash{extras}, 1 as _fl_live"
-            f" from {table.sql} where {scope}"
-            f" union all select {self._hash}{extras}, 0 from {staged}) sides"
+            f" from {table.sql} where {self._scope}"
+            f" union all select {self._hash}{extras}, 0"
+            f" from {staged} where {self._staged_scope}) sides"
             f" group by _fl_hash{', _fl_id' * by_identity}"
             " having sum(_fl_live) <> sum(1 - _fl_live)",
             indexed=["_fl_hash", "_fl_id"],
@@ -119,9 +123,10 @@ class Difference:
         return f"select {self._table.dialect.names(self._columns)} from {rows}"
 
     def _only_in_staged(self) -> str:
-        return f"{self._staged} where {self._among(f'{self._tally} where _fl_new > _fl_old')}"
+        is_new = self._among(f"{self._tally} where _fl_new > _fl_old", self._staged_scope)
+        return f"{self._staged} where {is_new}"
 
-    def _among(self, tallied: str, scope: str = ALL_ROWS) -> str:
+    def _among(self, tallied: str, scope: str) -> str:
         """The condition for the rows in `scope` that these rows of the tally stand for."""
         if self._address:
             return f"{self._address} in (select _fl_place from {tallied})"
@@ -153,7 +158,7 @@ class Difference:
         table, changes = self._table, Changes(self.added, self.changed, self.gone)
         if not changes or table.others(self._columns) or self._referrers():
             return self.apply(keep=False)
-        removed = table.delete(self._scope)
+        removed = table.delete(self._whole_scope)
         fault_point("deleted")
         added = table.insert(self._columns, self._staged)
         return _confirmed(changes, added - removed)

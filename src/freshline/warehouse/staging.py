@@ -220,8 +220,6 @@ class Staging:
             respelled = keys.respell(table, source, staged, identity)
         staged, scope = self._scoped(staged, identity)
         self.transfer.finish()
-        if filters:
-            scope = table.session.materialized(table.stored, scope)
         difference = Difference(table, staged, self._columns, table.own(identity), scope)
         losses = self._losses(difference, staged, identity, scope)
         # People expect a file's rows, or a sorted query's, to keep their order.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,7 @@ class PostgresSession(ReadingSession, WarehouseSession):
         self._answers: dict[str, list[tuple[Any, ...]]] = {}
         """To queries that went with the lock. Each is given once, and none after a write."""
         self._childless: set[str] = set()
+        self._scratches = itertools.count()
 
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         return self._answers.pop(sql) if sql in self._answers else super().fetch(sql)
@@ -174,8 +176,26 @@ class PostgresSession(ReadingSession, WarehouseSession):
         # With no index on the table, each use of the condition would be another scan of it.
         if not self.row_address(table):
             return condition
-        places = self.scratch("places", f"select ctid as place from {table.sql} where {condition}")
-        return f"ctid = any(array(select place from {places}))"
+        return _at(self._places(f"select ctid as place from {table.sql} where {condition}"))
+
+    def unmatched(
+        self, table: StoredTable, scope: str, staged: str, *parts: Sequence[Column]
+    ) -> tuple[str, str]:
+        # These hashes cost a third as much as digests, and most rows are usually the same.
+        if not self.row_address(table):
+            return super().unmatched(table, scope, staged)
+        hashes = {f"hash_{n}": self.row_hash(part) for n, part in enumerate(parts) if part}
+        select = f"select ctid as place, {', '.join(f'{h} as {n}' for n, h in hashes.items())}"
+        places = self._places(
+            f"select place, side from (select place, side,"
+            f" sum(side) over (partition by {', '.join(hashes)}) as balance from ("
+            f"  {select}, 1 as side from {table.sql} where {scope}"
+            f"  union all {select}, -1 from {staged}) sides) summed where balance <> 0"
+        )
+        return _at(f"{places} where side = 1"), _at(f"{places} where side = -1")
+
+    def _places(self, select: str) -> str:
+        return self.scratch(f"places_{next(self._scratches)}", select)
 
     def write(
         self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]
@@ -248,3 +268,7 @@ class PostgresSession(ReadingSession, WarehouseSession):
 
     def size(self) -> int:
         return int(self.fetch("select pg_database_size(current_database())")[0][0])
+
+
+def _at(places: str) -> str:
+    return f"ctid = any(array(select place from {places}))"
