@@ -13,6 +13,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from freshline import Project
+from tests.support import IS_WINE
 
 SALES = "sales: {from: shop.sales, cursor: id}"
 OUTBOX = "services: {post: {type: outbox, path: outbox}}"
@@ -42,7 +43,8 @@ def until_exists(file):
 
 
 def eventually(condition):
-    give_up = time.monotonic() + 30
+    # An emulated process takes some ten seconds to start.
+    give_up = time.monotonic() + (120 if IS_WINE else 30)
     while not (value := condition()):
         assert time.monotonic() < give_up, "it never happened"
         time.sleep(0.02)
