@@ -218,3 +218,57 @@ def test_an_inbox_gives_each_row_that_was_delivered_once(rig, inbox, seed):
             files[f"{number}.csv"] = files.pop(name)
         rig.run(full=event == "full")
         assert Counter(rig.ids()) == delivered, (number, event)
+
+
+def test_a_mirror_reads_only_the_files_that_were_added(rig, inbox):
+    rig.table(file="in/*.csv", file_column="origin", mask="amount")
+    inbox.save("2.csv", lines(range(50)))
+    rig.load()
+    inbox.save("1.csv", lines(range(3)))
+    inbox.save("3.csv", "")
+    added = rig.load()
+    assert (added.rows_read, counts(added)) == (3, (3, 0, 0))
+    assert len(rig.warehouse.rows("select distinct amount from t")) == 1
+    verified = rig.verify()
+    assert (verified.ok, verified.source_rows) == (True, 53)
+    assert not rig.load(full=True).updated
+
+
+def test_a_mirrors_old_files_are_read_again_when_a_new_one_changes_a_type(rig, inbox):
+    rig.table(file="in/*.csv")
+    inbox.save("1.csv", '1,2026-03-04,"1,234.5"\n')
+    rig.run()
+    inbox.save("2.csv", "2,2026-03-04,free\n")
+    rig.run(accept=True)
+    assert rig.warehouse.column("select amount from t order by id") == ["1,234.5", "free"]
+
+
+def test_a_mirror_of_files_with_both_orders_of_dates_never_guesses(rig, inbox):
+    rig.table(file="in/*.csv")
+    for name, day in (("uk", "31/01/2026"), ("us1", "01/30/2026"), ("us2", "01/29/2026")):
+        inbox.save(f"{name}.csv", f"1,{day},1\n")
+        assert rig.run().outcome == "updated"
+    inbox.save("uk2.csv", "1,01/02/2026,1\n")
+    assert "no other value settles which" in rig.run().message
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mirror_has_just_the_rows_of_its_files(rig, inbox, seed):
+    chance, files = random.Random(seed), {}
+    rig.table(file="in/*.csv", file_column="origin", max_shrink=1, monitor="off")
+    for number in range(14):
+        events = ["new", "new", "new and renamed", "new and removed", "new and rewritten"]
+        event, new = chance.choice(events) if files else "new", f"{chance.random()}.csv"
+        old = chance.choice(sorted(files)) if files else ""
+        if "renamed" in event:
+            (inbox.folder / old).rename(inbox.folder / f"{number}.csv")
+            files[f"{number}.csv"] = files.pop(old)
+        elif "removed" in event:
+            inbox.remove(old)
+            del files[old]
+        for name in [new, old] if "rewritten" in event else [new]:
+            files[name] = [chance.randrange(3) for _ in range(chance.randint(1, 4))]
+            inbox.save(name, lines(files[name]))
+        rig.load()
+        wanted = Counter((name, id_) for name, ids in files.items() for id_ in ids)
+        assert Counter(rig.warehouse.rows("select origin, id from t")) == wanted, (number, event)

@@ -102,6 +102,18 @@ def test_kept_rows_need_only_the_new_files(dw, place, downloads):
 
 
 @on("http")
+def test_a_mirror_without_copies_downloads_only_an_added_file(dw, place, downloads):
+    dw.table(file=f"{place.url}/*.csv", exclude="email")
+    for number in (1, 2, 3):
+        place.put(f"{number}.csv", f"id,email\n{number},ann@example.org\n")
+        dw.load()
+    assert (downloads, dw.ids()) == (["1.csv", "2.csv", "3.csv"], [1, 2, 3])
+    place.put("2.csv", "id,email\n20,ann@example.org\n")
+    dw.load()
+    assert dw.ids() == [1, 3, 20]
+
+
+@on("http")
 def test_no_copy_is_kept_of_a_column_that_is_left_out(dw, place):
     for number in (1, 2):
         place.put(f"{number}.csv", f"id,email\n{number},ann@example.org\n")

@@ -157,7 +157,7 @@ class RemoteFileSource(FileSource):
         if not last.is_trusted:
             # So --full finds a change that left the file's size and time alone.
             self._may_use_kept = False
-        if not (last.is_trusted and last.keeps_rows):
+        if not (last.is_trusted and (last.keeps_rows or last.is_mirror)):
             self._fetch(self._copies)
         with super().open(last) as snapshot:
             self._keep(snapshot)

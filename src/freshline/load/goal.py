@@ -228,6 +228,7 @@ class Goal:
             record.memory if record else {},
             keeps_rows=self.accumulates,
             is_trusted=self._trusts_last_load,
+            is_mirror=self._trusts_last_load and not (table.policy.keeps_rows or table.keep),
             is_partial=self.is_range,
             since=self._since,
         )

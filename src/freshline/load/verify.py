@@ -39,7 +39,7 @@ def verify(goal: Goal, source: Source, target: Target, limit: int) -> Verificati
     if target.current and not matching(state.columns, [VALID_TO]):
         raise FreshlineError(f"{state.name} is not a history yet.", remedy=remedy)
     live_rows = target.count(target.current) if target.current else state.live_rows
-    with source.open(replace(goal.last_load, keeps_rows=False)) as snapshot:
+    with source.open(replace(goal.last_load, keeps_rows=False, is_mirror=False)) as snapshot:
         goal = after_renames(goal, snapshot)
         goal.timeline.check_cursor(snapshot)
         read = Read("", goal.timeline.window(snapshot))

@@ -66,6 +66,8 @@ class LastLoad:
     """Whether rows that the source does not give this time stay in the table."""
     is_trusted: bool = False
     """Whether what was loaded before is sure to be in the table, and so need not be given again."""
+    is_mirror: bool = False
+    """Whether the table has all that the source gave last time, and no other rows."""
     is_partial: bool = False
     """Whether only a range of the rows is to be loaded."""
     since: Value | None = None

@@ -62,9 +62,9 @@ def duplicates(
     table: Table, source: Description, staged: str, comparable: Sequence[Column]
 ) -> tuple[int, int]:
     """How many distinct staged rows the table has, and how many could be, in their period."""
-    assert source.cursor
     if not comparable:
         return 0, 0
+    assert source.cursor
     period, within = _period(table, table.own([source.cursor])[0], staged)
     kept = f"{table.sql}, {period} where {table.owned} and {within}"
     both = "max(_fl_side) > min(_fl_side)"

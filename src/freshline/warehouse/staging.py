@@ -135,7 +135,8 @@ class Staging:
     def _append(self, rows: Snapshot) -> Changes:
         table = self._table
         staged = Transfer(rows, Read(""), self._context).staged(table)
-        duplicates = repeats.duplicates(table, rows, staged, self._write.comparable)
+        comparable = self._write.comparable if self._write.keeps_rows else ()
+        duplicates = repeats.duplicates(table, rows, staged, comparable)
         names, digest = table.dialect.names(self._columns), table.dialect.digest(self._columns)
         self._note(
             Delta(self._columns, incoming=f"select {names}, {digest} as _fl_id from {staged}")

@@ -110,6 +110,11 @@ class Inventory:
         is_unknown = self._has_moved and not self._now_at
         return File(name, version, Status.REWRITTEN if is_unknown else Status.NEW)
 
+    def additions(self) -> list[File]:
+        """The new files, provided that all earlier ones are here as they were, names and all."""
+        is_as_it_was = all(self._now_at.get(name) == name for name in self._entries)
+        return [f for f in self.files if f.status is Status.NEW and self._entries and is_as_it_was]
+
     def in_order_of_arrival(self) -> list[File]:
         """Loaded files as they were loaded, and then the others as they were saved."""
         by_name = {file.name: file for file in self.files}

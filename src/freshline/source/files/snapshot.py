@@ -14,6 +14,7 @@ from freshline.columns import INTEGER, Column
 from freshline.config.modes import Identity
 from freshline.config.tables import Table
 from freshline.databases.arrow import arrow_type
+from freshline.errors import FreshlineError
 from freshline.folders import temporary_folder
 from freshline.source.batches import Batches, batch_snapshot
 from freshline.source.contract import LastLoad, SourceContext
@@ -22,6 +23,7 @@ from freshline.source.files import rows as file_rows
 from freshline.source.files.finding import reading
 from freshline.source.files.inventory import File, Inventory, Status
 from freshline.source.files.rows import FileRows
+from freshline.source.selection import select_columns
 from freshline.source.snapshot import Arrivals, Snapshot
 
 _ORDER = Column("_fl_order", INTEGER)
@@ -32,15 +34,14 @@ def file_snapshot(
     inventory: Inventory, context: SourceContext, last: LastLoad
 ) -> Iterator[Snapshot]:
     table = context.table
-    choice = _choose(inventory, table, last)
-    paths = {file.version.path: file.version.label for file in choice.opened}
     with contextlib.ExitStack() as exits:
-        hints = last.memory.get("hints", {})
-        first = choice.opened[0].version
-        is_read_once = len(paths) == 1 and not (choice.split or table.ready)
-        guessable = first if is_read_once and guessing.is_worth_a_guess(first) else None
-        opened = file_rows.open_files(table, paths, last.types, context.deadline, hints, guessable)
-        rows = exits.enter_context(opened)
+        new = inventory.additions() if last.is_mirror and not (table.ready or table.where) else []
+        if new and (rows := _open_if_alike(new, context, last, exits)):
+            choice = _Choice(new, new, [], new, [])
+        else:
+            choice = _choose(inventory, table, last)
+            is_read_once = len(choice.opened) == 1 and not (choice.split or table.ready)
+            rows = exits.enter_context(_open(choice.opened, context, last, may_guess=is_read_once))
         notes = list(rows.notes)
         for warning in rows.warnings:
             context.reporter.warn(warning)
@@ -58,7 +59,7 @@ def file_snapshot(
             for file in choice.appended
         ]
         withdrawn = [tail.withdrawn for tail in tails.values() if tail.was_cut]
-        changed = choice.changed if len(paths) > 1 and last.memory.get("files") else []
+        changed = choice.changed if len(choice.opened) > 1 and last.memory.get("files") else []
         compared = choice.compared or choice.opened
         yield replace(
             snapshot_of(partial(_numbered, rows, compared)),
@@ -86,6 +87,32 @@ def file_snapshot(
             context.reporter.log(note)
         for warning in rows.warnings:
             context.reporter.warn(warning)
+
+
+def _open(
+    files: Sequence[File], context: SourceContext, last: LastLoad, *, may_guess: bool = False
+) -> contextlib.AbstractContextManager[FileRows]:
+    paths, first = {f.version.path: f.version.label for f in files}, files[0].version
+    guessable = first if may_guess and guessing.is_worth_a_guess(first) else None
+    hints = last.memory.get("hints", {})
+    return file_rows.open_files(
+        context.table, paths, last.types, context.deadline, hints, guessable
+    )
+
+
+def _open_if_alike(
+    new: Sequence[File], context: SourceContext, last: LastLoad, exits: contextlib.ExitStack
+) -> FileRows | None:
+    """Just a mirror's new files, if they have its columns and types, and prove nothing new."""
+    # Any fault of their own comes up again when all of the files are read.
+    with contextlib.ExitStack() as own, contextlib.suppress(FreshlineError):
+        rows = own.enter_context(_open(new, context, last))
+        loaded, _ = select_columns(rows.columns, context.table, last)
+        types = {column.name: column.type for column in loaded}
+        if types == last.types and rows.hints == last.memory.get("hints"):
+            exits.push(own.pop_all())
+            return rows
+    return None
 
 
 class _Choice(NamedTuple):
