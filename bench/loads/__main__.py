@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import duckdb
@@ -182,20 +183,29 @@ def shaped(bench, shape, warehouse):
 
 
 def exported(bench, shape, rows, files):
-    """A shape as CSV files."""
+    """A shape as CSV files. Where there are several, each night brings one more."""
     source, rows = bench.postgres, rows * bench.rows // 3_000_000
     source.run(f"create table exported as {shape.insert(0, rows)}")
     folder, each = Path(tempfile.mkdtemp(dir=bench.work)), rows // files
-    with source.connect() as connection:
-        for number in range(files):
-            select = f"copy ({shape.insert(number * each, each)}) to stdout csv header"
-            with connection.cursor().copy(select) as lines:
-                (folder / f"{number:04}.csv").write_bytes(b"".join(lines))
+
+    def export(number):
+        select = f"copy ({shape.insert(number * each, each)}) to stdout csv header"
+        with source.connect() as connection, connection.cursor().copy(select) as lines:
+            (path := folder / f"{number:04}.csv").write_bytes(b"".join(lines))
+        # A file that was just saved would be watched for a moment.
+        os.utime(path, (time.time() - 60,) * 2)
+
+    for number in range(files):
+        export(number)
     job = Job(str(folder / "*.csv"), "", ["exported"], has_line_breaks="body" in shape.select)
     contest = Contest(bench, job, "duckdb", shape.check)
     for _ in range(bench.rounds):
         contest.start_afresh()
         contest.round("first load", source)
+    for number in range(files, files + bench.rounds) if files > 1 else ():
+        source.run(f"insert into exported {shape.insert(number * each, each)}")
+        export(number)
+        contest.round("one more file", source)
     source.run("drop table exported")
     return contest
 
@@ -258,6 +268,7 @@ def cases():
     ):
         yield f"CSV file: {name}", exported, (SHAPES[name], rows, 1)
     yield "CSV files: 1,000 of 300 rows", exported, (workloads.SMALL_TABLE, 300_000, 1000)
+    yield "CSV files: 60 of 50,000 rows", exported, (workloads.SMALL_TABLE, 3_000_000, 60)
     for name, shape in SHAPES.items():
         for warehouse in WAREHOUSES:
             yield f"Shape: {name}, to {NAMES[warehouse]}", shaped, (shape, warehouse)

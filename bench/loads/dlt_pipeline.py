@@ -92,16 +92,29 @@ def from_arrow_json(job):
     yield dlt.resource(iter(batches), name=job["tables"][0])
 
 
-def from_s3(job):
-    import pyarrow.csv
+def _bucket(job):
     import s3fs
 
     (login,) = job["services"].values()
-    files = s3fs.S3FileSystem(
+    return s3fs.S3FileSystem(
         endpoint_url=login["endpoint"], key=login["access_key"], secret=login["secret_key"]
     )
+
+
+def from_s3(job):
+    """The faster of dlt's two readers of CSV."""
+    from dlt.sources.filesystem import filesystem, read_csv_duckdb
+
+    folder, _, name = job["source"].rpartition("/")
+    files = filesystem(folder, credentials=_bucket(job), file_glob=name)
+    yield (files | read_csv_duckdb(250_000, use_pyarrow=True)).with_name(job["tables"][0])
+
+
+def from_arrow_s3(job):
+    import pyarrow.csv
+
     batches = pyarrow.csv.open_csv(
-        files.open(job["source"]), pyarrow.csv.ReadOptions(block_size=2**25)
+        _bucket(job).open(job["source"]), pyarrow.csv.ReadOptions(block_size=2**25)
     )
     yield dlt.resource(iter(batches), name=job["tables"][0])
 
@@ -111,8 +124,9 @@ READERS = {
     "arrow-odbc": from_arrow_odbc,
     "pyodbc": from_pyodbc,
     "jsonl": from_json_lines,
-    "arrow_json": from_arrow_json,
+    "arrow-jsonl": from_arrow_json,
     "s3": from_s3,
+    "arrow-s3": from_arrow_s3,
 }
 
 

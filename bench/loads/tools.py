@@ -98,9 +98,10 @@ def client(job, folder, peers):
     return Command(["bash", "-o", "pipefail", "-c", script])
 
 
-def dlt_arrow_json(job, folder, peers):
+def dlt_arrow(job, folder, peers):
     """Not a part of dlt, but the fastest reader that its user could write. Decimals are floats."""
-    return dlt(replace(job, reader="arrow_json"), folder, peers) if job.reader == "jsonl" else None
+    has_one = job.reader in ("jsonl", "s3")
+    return dlt(replace(job, reader=f"arrow-{job.reader}"), folder, peers) if has_one else None
 
 
 def sling(job, folder, peers):
@@ -162,7 +163,7 @@ TOOLS = {
     "freshline": freshline,
     "dlt": dlt,
     "dlt-adbc": dlt_adbc,
-    "dlt-arrow-json": dlt_arrow_json,
+    "dlt-arrow": dlt_arrow,
     "sling": sling,
     "pgcopydb": pgcopydb,
     "client": client,
