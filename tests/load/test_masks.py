@@ -218,6 +218,17 @@ def test_unmasking_is_held_for_kept_rows_and_for_a_private_name(rig):
 
 
 @on_one
+def test_a_column_of_masks_cannot_become_the_cursor_of_kept_rows(rig):
+    rig.source.run("create table t(id int, born date)", "insert into t values (1, '1990-01-31')")
+    rig.table(mode="append", cursor="id", mask="born")
+    rig.run()
+    rig.table(mode="append", cursor="born")
+    refused = rig.run(accept=True)
+    assert (refused.outcome, rig.ids()) == ("failed", [1])
+    assert "born cannot be the cursor, since the kept rows have only masks" in refused.message
+
+
+@on_one
 def test_the_editors_trial_shows_no_masked_value(rig):
     patrons(rig, mask="email", rename={"card": "number"})
     sample = sample_of(rig.config(), "t", 1, rig.notes, Deadline())

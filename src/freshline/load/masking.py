@@ -161,6 +161,11 @@ def findings(goal: Goal, source: Description) -> Iterator[Finding]:
     for column in source.columns:
         if not record or column.name not in record.masked or column.name in source.masked:
             continue
+        if column == source.cursor and goal.keeps_rows and goal.state.rows:
+            raise FreshlineError(
+                f"{column.name} cannot be the cursor, since the kept rows have only masks in it.",
+                remedy="Choose another cursor, or load into a new table with `to`.",
+            )
         message = f"{column.name} is no longer masked, so its clear values would be loaded."
         if keeps:
             message += " The rows that are kept have masks, which those values will not match."
