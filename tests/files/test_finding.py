@@ -15,12 +15,13 @@ from pydantic import ValidationError
 
 from freshline.config.tables import Table
 from freshline.deadline import Deadline
-from freshline.errors import Waiting
+from freshline.errors import RetryableError, Waiting
 from freshline.source.files import writers
 from freshline.source.files.finding import find_files
 from freshline.source.files.rows import open_files
 from freshline.source.files.version import Version
 from tests.files.reading import read, refusal
+from tests.support import windows_only
 
 
 def found(pattern):
@@ -44,6 +45,36 @@ def test_brackets_in_a_name_need_no_escaping(save, tmp_path):
 def test_a_missing_file_is_waited_for(tmp_path, name):
     with pytest.raises(Waiting, match="absent"):
         found(tmp_path / name)
+
+
+@pytest.mark.parametrize("pattern", ["*/a.csv", "*/*.csv", "**/*.csv", "we*/**/*.csv", "west/*"])
+def test_a_folder_that_cannot_be_listed_is_not_taken_for_empty(
+    save, tmp_path, monkeypatch, pattern
+):
+    # Permissions would not stop root.
+    def refusing(path, scandir=os.scandir):
+        if Path(path).name in ("west", "lost+found"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    for folder in ("in/east", "in/west", "disk/east", "disk/lost+found"):
+        save("x\n", f"{folder}/a.csv")
+    monkeypatch.setattr(os, "scandir", refusing)
+    with pytest.raises(RetryableError, match=r"west cannot be listed.*Permission denied"):
+        found(tmp_path / "in" / pattern)
+    assert found(tmp_path / "in/e*/*.csv") == found(tmp_path / "disk/**/*.csv") == ["a.csv"]
+
+
+@windows_only
+@pytest.mark.parametrize("is_glob", [False, True])
+def test_a_path_of_over_260_characters_is_read(tmp_path, is_glob):
+    name = "/".join(["a long name of a folder"] * 12) + "/a.csv"
+    extended = Path(rf"\\?\{tmp_path / name}")
+    extended.parent.mkdir(parents=True)
+    extended.write_text("x\n1\n")
+    file = tmp_path / ("**/*.csv" if is_glob else name)
+    assert find_files(Table(file=file)) == {extended: name if is_glob else "a.csv"}
+    assert read(file).rows == [(1,)]
 
 
 def test_a_folder_is_not_waited_for(tmp_path):

@@ -16,7 +16,8 @@ from freshline.errors import RetryableError, Waiting
 from freshline.folders import OWN_FOLDER, make_folder, temporary_folder
 from freshline.services.storage import Entry, open_store
 from freshline.source.contract import LastLoad, SourceContext
-from freshline.source.files.finding import reading, safe_name
+from freshline.source.files.finding import reading
+from freshline.source.files.formats import safe_name
 from freshline.source.files.source import FileSource
 from freshline.source.files.version import Version, digest_of
 from freshline.source.files.writers import wait_until_still

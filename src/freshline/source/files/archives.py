@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, suggest
-from freshline.source.files.finding import Format, format_of, reading, safe_name
+from freshline.source.files.finding import reading
+from freshline.source.files.formats import Format, format_of, safe_name
 from freshline.wording import size
 
 MAX_MEMBERS = 10_000

@@ -10,7 +10,7 @@ import pyarrow as pa
 from freshline.columns import Column, ColumnType, decided
 from freshline.config.tables import Table
 from freshline.deadline import Deadline
-from freshline.source.files.finding import Format
+from freshline.source.files.formats import Format
 from freshline.source.files.names import Names, folded
 from freshline.source.files.spool import Spool
 from freshline.source.files.types import parsed_as

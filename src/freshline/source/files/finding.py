@@ -1,12 +1,12 @@
-"""Which files a table names, what they hold, and whether they changed."""
+"""Which files a table names."""
 
 import contextlib
 import glob
+import os
 import re
 import stat
-import zlib
+import sys
 from collections.abc import Iterator
-from enum import Enum
 from pathlib import Path
 
 from freshline.config.tables import Table
@@ -14,34 +14,9 @@ from freshline.deadline import Deadline
 from freshline.errors import FreshlineError, RetryableError, Waiting
 from freshline.source.files.writers import wait_for_writers
 
-
-class Format(Enum):
-    EMPTY = "an empty file"
-    TEXT = "a text file"
-    GZIP = "a gzipped text file"
-    WORKBOOK = "a workbook"
-    PARQUET = "a Parquet file"
-    JSON = "a JSON file"
-    ZIP = "a zip archive"
-
-
-_SIGNATURES = {
-    b"PAR1": Format.PARQUET,
-    b"PK\x03\x04": Format.WORKBOOK,
-    b"\xd0\xcf\x11\xe0": Format.WORKBOOK,
-}
-_GZIP = b"\x1f\x8b"
-_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\]\s*$|(\[\s*)?\{\s*"(\\.|[^"\\])*"\s*:)')
-_TEXT_SUFFIXES = (".csv", ".tsv")
-JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
-# Not .xls: many systems export tab-separated text under that name.
-_SUFFIXES = {
-    ".parquet": Format.PARQUET,
-    ".xlsx": Format.WORKBOOK,
-    ".xlsm": Format.WORKBOOK,
-    ".xlsb": Format.WORKBOOK,
-    ".ods": Format.WORKBOOK,
-}
+_SYSTEM_FOLDERS = {"lost+found", "$RECYCLE.BIN", "System Volume Information"}
+_LONGEST_PLAIN_PATH = 259
+_EXTENDED = "\\\\?\\"
 
 
 def find_files(table: Table, deadline: Deadline | None = None) -> dict[Path, str]:
@@ -50,11 +25,14 @@ def find_files(table: Table, deadline: Deadline | None = None) -> dict[Path, str
     Each has a label for messages and `file_column`: its path from where the wildcards begin.
     """
     assert isinstance(table.file, Path)
-    with reading(table.file):
-        paths = _paths(table.file)
-        wait_for_writers(paths, deadline or Deadline())
     folders = table.file.parents
-    return {p: p.relative_to(next(filter(p.is_relative_to, folders))).as_posix() for p in paths}
+    with reading(table.file):
+        labels = {
+            _reachable(path): path.relative_to(next(filter(path.is_relative_to, folders)))
+            for path in _paths(table.file)
+        }
+        wait_for_writers(list(labels), deadline or Deadline())
+    return {path: label.as_posix() for path, label in labels.items()}
 
 
 def _paths(file: Path) -> list[Path]:
@@ -74,9 +52,13 @@ def _paths(file: Path) -> list[Path]:
             r"have no mapped drives, so name the share itself, as in \\server\share\file.csv",
         )
     pattern = str(file.relative_to(root))
-    if found := _matching(root, pattern) or _matching(root, pattern.replace("[", "[[]")):
-        return found
     is_glob = re.search(r"[*?]", pattern)
+    for spelling in dict.fromkeys([pattern, pattern.replace("[", "[[]")]):
+        if is_glob:
+            _check_folders(root, spelling)
+        named = _glob(root, in_any_case(spelling))
+        if found := [p for p in named if _reachable(p).is_file() and not p.name.startswith("~$")]:
+            return found
     raise Waiting(
         f"No file matches {file}." if is_glob else f"The file {file} is not there.",
         remedy="It is loaded by the first run after it arrives.",
@@ -86,18 +68,44 @@ def _paths(file: Path) -> list[Path]:
 def _mode(path: Path) -> int:
     """0 for what is not there. A share that is down has many errors, which `Path.is_dir` raises."""
     try:
-        return path.stat().st_mode
+        return _reachable(path).stat().st_mode
     except PermissionError:
         raise
     except OSError:
         return 0
 
 
-def _matching(root: Path, pattern: str) -> list[Path]:
+def _glob(root: Path, pattern: str) -> list[Path]:
     # Unlike Path.glob, this leaves out hidden files, such as LibreOffice's locks.
-    names = glob.glob(in_any_case(pattern), root_dir=root, recursive=True)  # noqa: PTH207
-    paths = {root / name for name in names}
-    return sorted(path for path in paths if path.is_file() and not path.name.startswith("~$"))
+    names = glob.glob(pattern, root_dir=_extended(root), recursive=True)  # noqa: PTH207
+    return sorted({root / name for name in names})
+
+
+def _check_folders(root: Path, pattern: str) -> None:
+    """A glob passes over a folder that it cannot list, as if that had no files."""
+    above = (f"{parent}{os.sep}" for parent in Path(pattern).parents if parent.name)
+    for folder in (root, *(found for parent in above for found in _glob(root, parent))):
+        try:
+            if _SYSTEM_FOLDERS.isdisjoint(folder.relative_to(root).parts):
+                os.scandir(_extended(folder)).close()
+        except OSError as error:
+            raise RetryableError(
+                f"The folder {folder} cannot be listed, so files may be missing: {error.strerror}.",
+                remedy="Let this account read it, or narrow the glob to leave it out.",
+            ) from error
+
+
+def _reachable(path: Path) -> Path:
+    return _extended(path) if len(str(path)) > _LONGEST_PLAIN_PATH else path
+
+
+def _extended(path: Path) -> Path:
+    """The form in which Windows finds a long path, whatever the system's settings."""
+    if sys.platform != "win32" or str(path).startswith(_EXTENDED):
+        return path
+    # In this form Windows takes .. for a name, and `resolve` would follow links.
+    full = os.path.abspath(path)  # noqa: PTH100
+    return Path(_EXTENDED + (f"UNC{full[1:]}" if full.startswith("\\\\") else full))
 
 
 def in_any_case(pattern: str) -> str:
@@ -107,61 +115,6 @@ def in_any_case(pattern: str) -> str:
         lambda suffix: "".join(f"[{c.lower()}{c.upper()}]" for c in suffix[0]),
         pattern,
     )
-
-
-def safe_name(name: str) -> str:
-    """A name for a copy of the file that suits any system, and keeps the telling suffixes."""
-    return "copy" + re.search(r"(\.\w{1,10})?(\.gz)?$", name, re.ASCII | re.I)[0]  # type: ignore[index]
-
-
-def format_of(path: Path) -> Format:
-    """What the file holds, by its first bytes."""
-    with reading(path), path.open("rb") as file:
-        start = file.read(1024)
-    if not start:
-        return Format.EMPTY
-    if _is_archive(path, start):
-        return Format.ZIP
-    if _is_json(path, start):
-        return Format.JSON
-    if start.startswith(_GZIP):
-        return Format.GZIP
-    for signature, kind in _SIGNATURES.items():
-        # A header may begin with the letters PAR1; in Parquet no letter or separator follows.
-        if start.startswith(signature) and not re.match(rb"PAR1[ -~\t\r\n]", start):
-            return kind
-    return _SUFFIXES.get(path.suffix.lower(), Format.TEXT)
-
-
-def _is_archive(path: Path, start: bytes) -> bool:
-    """Most workbooks are zip archives too."""
-    if path.suffix.lower() == ".zip":
-        return True
-    if not start.startswith(b"PK\x03\x04") or path.suffix.lower() in _SUFFIXES:
-        return False
-    import zipfile
-
-    with reading(path), contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist())
-    return False
-
-
-def _is_json(path: Path, start: bytes) -> bool:
-    if (suffix := suffix_of(path)) in (".json", *JSON_LINES_SUFFIXES, *_TEXT_SUFFIXES):
-        return suffix not in _TEXT_SUFFIXES
-    with contextlib.suppress(zlib.error):
-        start = zlib.decompressobj(31).decompress(start, 1024)
-    return bool(_JSON_START.match(start))
-
-
-def suffix_of(path: Path) -> str:
-    """In lower case, and without a last .gz."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def is_gzipped(path: Path) -> bool:
-    with reading(path), path.open("rb") as file:
-        return file.read(2) == _GZIP
 
 
 @contextlib.contextmanager

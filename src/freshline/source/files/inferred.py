@@ -19,7 +19,7 @@ from freshline.source.files.ambiguity import Evidence
 from freshline.source.files.decoding import TextFile
 from freshline.source.files.delimited import read_delimited
 from freshline.source.files.file_set import FileSet
-from freshline.source.files.finding import Format
+from freshline.source.files.formats import Format
 from freshline.source.files.grid import Block, Cells, Grid
 from freshline.source.files.header import refuse_repeated_header
 from freshline.source.files.names import folded

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from freshline.source.files.finding import Format, format_of, reading
+from freshline.source.files.finding import reading
+from freshline.source.files.formats import Format, format_of
 from freshline.source.files.version import Version, digest_of
 
 # A removed file is remembered so that it adds nothing if it comes back.

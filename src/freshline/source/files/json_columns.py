@@ -29,7 +29,7 @@ from freshline.source.batches import batch_snapshot
 from freshline.source.contract import LastLoad, SourceContext
 from freshline.source.files.decoding import TextFile
 from freshline.source.files.file_set import FileSet
-from freshline.source.files.finding import JSON_LINES_SUFFIXES, Format, is_gzipped, suffix_of
+from freshline.source.files.formats import JSON_LINES_SUFFIXES, Format, is_gzipped, suffix_of
 from freshline.source.files.grid import Cells, Place, shown
 from freshline.source.files.inferred import with_nulls
 from freshline.source.files.json_lines import Columns

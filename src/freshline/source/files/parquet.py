@@ -15,7 +15,8 @@ from freshline.databases.arrow import arrow_type, exactly
 from freshline.errors import FreshlineError
 from freshline.source.arrow_values import cast_to, column_type_of
 from freshline.source.files.file_set import FileSet
-from freshline.source.files.finding import Format, reading
+from freshline.source.files.finding import reading
+from freshline.source.files.formats import Format
 from freshline.source.files.types import MAX_DIGITS
 
 _BATCH_BYTES = 8 << 20

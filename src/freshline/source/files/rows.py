@@ -16,7 +16,7 @@ from freshline.errors import FreshlineError, Waiting
 from freshline.folders import temporary_folder
 from freshline.source.files import guessing
 from freshline.source.files.file_set import FileSet, OpenFile
-from freshline.source.files.finding import Format, format_of
+from freshline.source.files.formats import Format, format_of
 from freshline.source.files.inferred import InferredFile, InferredFiles
 from freshline.source.files.json_columns import JsonFiles
 from freshline.source.files.names import folded

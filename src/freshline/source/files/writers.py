@@ -116,7 +116,8 @@ elif sys.platform == "win32":
             return True if ctypes.get_last_error() == _SHARING_VIOLATION else None
         kernel.CloseHandle(HANDLE(handle))
         # A share may have writers that its server does not report. A mapped drive resolves to one.
-        return None if path.resolve().drive.startswith("\\\\") else False
+        drive = path.drive if path.drive.startswith("\\\\") else path.resolve().drive
+        return None if drive.startswith("\\\\") else False
 
 else:
 
