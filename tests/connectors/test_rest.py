@@ -127,6 +127,43 @@ PAGINGS = {
         {"page": "p"},
     ),
     "page 0": (by_number(0), {"page": "p", "params": {"p": 0}}),
+    "404 past the only page": (
+        lambda query: (
+            {"count": 7, "next": None, "value": ROWS} if query["p"] == "1" else Reply(404)
+        ),
+        {"page": "p"},
+    ),
+    "empty page in the middle": (
+        lambda query: {"value": {"1": ROWS[:3], "3": ROWS[3:]}.get(query["p"], []), "next": "x"},
+        {"page": "p"},
+    ),
+    "no list past the end": (
+        paged(lambda rows, to: {"items": rows} if rows else {}),
+        {"rows": "items", "offset": "at"},
+    ),
+    "link after the end": (
+        paged(
+            lambda rows, to: {"value": rows, "after_url": link(to or 6), "end_of_stream": not to}
+        ),
+        {"next": "after_url"},
+    ),
+    "header after the end": (
+        paged(
+            lambda rows, to: (
+                rows,
+                {"Link": f'<{link(to or 6)}>; rel="next"; results="{str(bool(to)).lower()}"'},
+            )
+        ),
+        {},
+    ),
+    "cursor that includes its row": (
+        lambda query: {
+            "value": (rows := ROWS[int(query.get("from", 1)) - 1 :][:4]),
+            "end_time": rows[-1]["id"],
+            "end_of_stream": rows[-1] == ROWS[-1],
+        },
+        {"next": "end_time", "next_param": "from"},
+    ),
 }
 
 
@@ -166,6 +203,14 @@ def first(**beside):
         (paged(lambda rows, to: {"data": rows, "total": 6}), {"offset": "at"}, "its total is 6"),
         (first(meta={"total_pages": 3}), {}, "it counts 3 pages"),
         (first(), {"params": {"per_page": 3}}, "as full as a page can be"),
+        (first(), {"params": {"sysparm_limit": 3}}, "as full as a page can be"),
+        (Reply(206, json.dumps(first()).encode()), {}, "as full as a page can be"),
+        (first(), {"next": "orders.-1.id", "next_param": "at"}, "nothing at 'orders.-1.id'"),
+        (first(total={"value": 7, "relation": "eq"}), {}, "its total is 7"),
+        (first(timed_out=True), {}, "it says that there are more"),
+        (first(more_items_in_collection=True), {}, "it says that there are more"),
+        (first(link=[{"relation": "next", "url": "x"}]), {}, "it has link"),
+        (first(metadata={"continue": "x"}), {}, "it has metadata.continue"),
         (first(count=7), {}, "gave 3 rows, but its count is 7"),
         (first(total=2), {}, "gave 3 rows, but its total is 2"),
         (first(n=7), {"total": "n"}, "but its n is 7"),
@@ -186,6 +231,45 @@ def first(**beside):
 def test_stopping_early_never_passes_for_the_end(run, trial, answer, settings, said):
     assert said in run(answer, "failed", rows="data", **settings).message
     assert not trial.recorded_rows()
+
+
+@pytest.mark.parametrize(
+    ("rows", "answer", "said"),
+    [
+        ("results.0.data", {"results": [first(nbHits=7)]}, "results.0.nbHits is 7"),
+        ("-1", [{"pages": 3}, ROWS], "it counts 3 pages"),
+        (
+            "a.b.c.d.e.data",
+            {"a": {"b": {"c": {"d": {"e": first(pageInfo={"hasNextPage": True})}}}}},
+            "it says that there are more",
+        ),
+    ],
+)
+def test_signs_are_found_beside_the_rows_wherever_those_are(run, rows, answer, said):
+    assert said in run(answer, "failed", rows=rows).message
+
+
+def test_a_limit_in_the_body_is_a_sign(run, api):
+    api.route("POST", "/t", lambda request: Reply(200, json.dumps(ROWS[:3]).encode()))
+    assert "as full as a page" in run(None, "failed", json={"page": {"limit": 3}}).message
+
+
+def test_a_service_that_is_down_does_not_confirm_a_total(run, monkeypatch):
+    monkeypatch.setattr("freshline.connectors.rest.client._PAUSES", ())
+    capped = paged(lambda rows, to: {"value": rows, "total": 6})
+    run(lambda query: Reply(503) if query["at"] == "6" else capped(query), "failed", offset="at")
+
+
+def test_a_limit_that_answers_403_is_waited_out(run, api):
+    api.fail("GET", "/t", Reply(403, headers={"Retry-After": "0"}))
+    assert run(ROWS).attempts == 1
+
+
+def test_another_tenant_s_rows_do_not_overwrite_an_archive(run):
+    table = {"mode": "archive", "key": "id", "cursor": "id"}
+    run([{"id": 1, "v": "a"}], table=table, headers={"Tenant": "A", "X-Api-Key": "first key"})
+    run([{"id": 1, "v": "b"}], table=table, headers={"Tenant": "A", "X-Api-Key": "second key"})
+    run([{"id": 1, "v": "c"}], "held", table, headers={"Tenant": "B", "X-Api-Key": "second key"})
 
 
 def test_signs_that_mean_nothing_can_be_set_aside(run):

@@ -130,11 +130,13 @@ class Http:
         while True:
             response = stoppable(lambda: self._exchange(method, url, options), deadline)
             asked = self.wait_asked(response)
-            if response.status_code == 429 or (response.status_code == 503 and asked is not None):
+            # GitHub's limits answer 403.
+            status = response.status_code
+            if status == 429 or (status in (403, 503) and asked is not None):
                 throttle.wait(asked, self.describe(response))
             elif response.is_server_error:
                 # Only a 503 says that the request was not carried out.
-                fault = RetryableError if response.status_code == 503 else Unanswered
+                fault = RetryableError if status == 503 else Unanswered
                 raise fault(f"{self.service} reports an internal error: {self.describe(response)}.")
             else:
                 return response

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
 
 from freshline.config.rest import RestSettings
-from freshline.secrets import is_secret_parameter
+from freshline.secrets import is_secret_name, is_secret_parameter
 from freshline.source.contract import IncrementalSource, LastLoad, SourceContext
 
 if TYPE_CHECKING:
@@ -24,6 +24,12 @@ class RestSource(IncrementalSource):
         settings: RestSettings = self.settings
         given = [*parse_qsl(urlsplit(settings.url).query), *settings.params.items()]
         given += [(name, json.dumps(value)) for name, value in (settings.body or {}).items()]
+        # A header may name the tenant.
+        given += [
+            (name.lower(), value)
+            for name, value in settings.headers.items()
+            if not is_secret_name(name)
+        ]
         # A new key, or another way of paging, gives the same rows.
         public = sorted(pair for pair in given if not is_secret_parameter(pair[0]))
         self.identity = f"rest {settings.place} {public} {settings.rows}"

@@ -1,6 +1,6 @@
 """Going through a service's pages. Stopping early must never pass for the end."""
 
-import contextlib
+import itertools
 from collections.abc import Generator, Iterator
 from datetime import date
 from decimal import Decimal
@@ -13,6 +13,7 @@ from freshline.connectors.rest.replies import Reply, at_path, whole_number
 from freshline.databases.dialect import Value
 from freshline.errors import FreshlineError, RetryableError
 from freshline.reporting import Reporter
+from freshline.services.http import Unanswered
 from freshline.source.files.json_text import Number
 from freshline.wording import count
 
@@ -57,7 +58,8 @@ class Pager:
         request: Request | None = first
         page = self._settings.page
         offset = self._settings.offset
-        before = last_row = None
+        before, last_row = None, None
+        boundary: list[Any] = []
         if page and self._client.first.value(page) is None:
             # Most services refuse page 0, or give page 1.
             before = self._probe(first.with_value(page, 0))
@@ -65,7 +67,8 @@ class Pager:
             self._refuse_loop(hash((request.url, repr(request.body))))
             reply, rows = self._reply(request, is_patient=self._pages > 0), 0
             self._pages += 1
-            for batch in reply.batches():
+            for given in reply.batches():
+                batch = given if rows else list(itertools.dropwhile(boundary.__contains__, given))
                 if offset and self._pages == 2 and not rows and batch[:1] == last_row:
                     self._refuse_overlap(offset)
                 rows, last_row = rows + len(batch), batch[-1:]
@@ -77,11 +80,24 @@ class Pager:
                 )
             before = None
             self._take_count(reply, rows)
-            request = self._next_request(request, reply, rows)
+            request, boundary = self._next_request(request, reply, rows), self._boundary(reply)
         self._refuse_early_end(reply, rows)
         self._reporter.log(
             f"{self._host} gave {count(self._rows)} in {count(self._pages, 'page')}."
         )
+
+    def _boundary(self, reply: Reply) -> list[Any]:
+        """The last rows, if they hold the cursor. A service that goes on from it repeats them."""
+        if not (self._settings.next and self._settings.next_param):
+            return []
+        cursor = at_path(reply.document, self._settings.next)
+        last: list[Any] = []
+        for row in itertools.chain.from_iterable(reply.batches() if cursor else ()):
+            if type(row) is dict and cursor in row.values():
+                last.append(row)
+            else:
+                last.clear()
+        return last
 
     def _refuse_overlap(self, offset: str) -> None:
         """A service that counts from 1 takes 0 for 1, and then gives one row twice."""
@@ -99,11 +115,14 @@ class Pager:
 
     def _probe(self, request: Request) -> int | None:
         """The fingerprint of a page that should not exist, if it has rows."""
-        with contextlib.suppress(FreshlineError):
+        try:
             reply = self._reply(request, is_patient=True)
-            if any(reply.batches()):
-                return reply.fingerprint
-        return None
+            return reply.fingerprint if any(reply.batches()) else None
+        except FreshlineError as error:
+            # Some services crash at such a page, but one that is down has said nothing of it.
+            if isinstance(error, RetryableError) and not isinstance(error, Unanswered):
+                raise
+            return None
 
     def _take_count(self, reply: Reply, rows: int) -> None:
         self._rows += rows
@@ -143,6 +162,11 @@ class Pager:
         if name := settings.offset or settings.page:
             return self._next_by_number(request, name, reply, rows)
         pointer = at_path(reply.document, settings.next) if settings.next else None
+        if pointer is None and rows and "-1" in (settings.next or "").split("."):
+            raise FreshlineError(
+                f"{reply.label} has rows, but nothing at '{settings.next}', which `next` names.",
+                remedy=f"Give the whole path, as in next: {settings.rows or 'data'}.-1.id",
+            )
         if pointer in (None, "", False):
             link = None if settings.next_param else reply.own_link
             return Request(self._client.resolved(link, reply.url), request.body) if link else None
@@ -151,10 +175,10 @@ class Pager:
                 f"{reply.label} has no link at '{settings.next}', which `next` names.",
                 remedy="Give the whole path to the link. For a cursor, set next_param too.",
             )
-        if not settings.next_param:
-            return Request(self._client.resolved(pointer, reply.url), request.body)
         if reply.has_more is False:
             return None
+        if not settings.next_param:
+            return Request(self._client.resolved(pointer, reply.url), request.body)
         number = whole_number(pointer) if type(pointer) is Number else None
         return request.with_value(settings.next_param, str(pointer) if number is None else number)
 
@@ -164,7 +188,9 @@ class Pager:
         """A short page is no end, since a service may give fewer rows than it was asked for."""
         settings = self._settings
         is_over_total = self._rows > max(self._totals, default=self._rows)
-        if not rows or reply.has_more is False or is_over_total:
+        # A page whose rows were all filtered out may still lead on.
+        leads_on = rows or (settings.page and (reply.own_link or reply.pointer))
+        if not leads_on or reply.has_more is False or is_over_total:
             return None
         if (number := whole_number(request.value(name))) is None:
             raise FreshlineError(f"The parameter {name} must begin as a whole number.")
@@ -172,7 +198,8 @@ class Pager:
         # A total that only equals one page's rows may be a count of that page.
         is_counted = self._rows in self._totals and (settings.total or self._rows > rows)
         is_last_page = settings.page and self._pages == reply.pages
-        if (is_counted or is_last_page) and not reply.has_more:
+        seems_last = is_counted or is_last_page or not rows or reply.has_blank_pointer
+        if seems_last and not reply.has_more:
             # Counts can be capped or stale. Past the true end, a service may refuse, or repeat.
             beyond = self._probe(following)
             if beyond is None or beyond in self._seen:
@@ -197,7 +224,7 @@ class Pager:
                 return f"it has {path}"
         if pages > self._pages and not (self._is_paged and settings.total == NONE):
             return f"it counts {pages:,} pages"
-        if not (self._is_paged or self._totals) and reply.is_full(rows):
+        if not (self._is_paged or self._totals) and reply.is_full(rows, self._client.first.body):
             return "it is as full as a page can be"
         return ""
 

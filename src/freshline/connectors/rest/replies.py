@@ -20,13 +20,15 @@ _ODATA_LINKS = ("@odata.nextLink", "@nextLink", "odata.nextLink", "d.__next")
 _ODATA_NOTE = re.compile(r"odata\.|__metadata$|.*@odata\.")
 _ODATA_MOMENT = re.compile(r"/Date\((-?\d{1,15})([-+]0+)?\)/")
 # Names that services give to these things, in small letters and without punctuation.
-_MORE = re.compile(r"(has|is)?(more|next)(page|results|records|items|rows|data)?(available)?")
+_MORE = re.compile(
+    r"(has|is)?(more|next)(page|results|records|items|rows|data)?(available|incollection)?"
+)
 _LAST = re.compile(r"(is)?last(page)?|endofstream")
-_CUT = re.compile(r"(is)?(truncated|partial|incomplete)(results?)?|exceededtransferlimit")
+_CUT = re.compile(r"(is)?(truncated|partial|incomplete)(results?)?|exceededtransferlimit|timedout")
 _NEXT = re.compile(
     r"(odata)?next(page|records?|results?|batch|start|max|after|continuation|url|uri|link|href"
     r"|path|token|cursor|mark|marker|offset|index|key|id|number)*"
-    r"|(continuation|page|paging|resumption)token|continuation|(end|after)?cursor|after"
+    r"|(continuation|page|paging|resumption)token|continuation|continue|(end|after)?cursor|after"
     r"|scrollid|bookmark|marker|lastevaluatedkey"
 )
 _TOTAL = re.compile(
@@ -35,10 +37,15 @@ _TOTAL = re.compile(
 )
 _PAGES = re.compile(r"(total|last|num|numberof|nb)pages?|pages|pagecount")
 _LIMIT = re.compile(r"limit|perpage|pagesize|maxresults|size")
+_ASKED_LIMIT = re.compile(rf"{_LIMIT.pattern}|.*(limit|perpage)|pagelen|maxitems|first|take")
+_DEPTH_BESIDE_ROWS = 5
 _HEADER_PREFIX = re.compile(r"^(x-)?(ms-|wp-|pagination-)?", re.I)
 _SPELLED_FLAGS = {"true": True, "1": True, "false": False, "0": False}
 # httpx misreads a link that has a semicolon, or a title with an equals sign.
-_NEXT_LINK = re.compile(r"""<([^>]*)>[^<]*?;\s*rel\s*=\s*["']?(?:\w+ +)*next(?![\w-])""", re.I)
+# Sentry always gives one, and says whether it has results.
+_NEXT_LINK = re.compile(
+    r"""<([^>]*)>(?![^<]*results="false")[^<]*?;\s*rel\s*=\s*["']?(?:\w+ +)*next(?![\w-])""", re.I
+)
 
 
 def _plain(name: str) -> str:
@@ -54,13 +61,17 @@ def at_path(value: Any, path: str) -> Any:
     """What a dotted path leads to, or None. A name may itself have dots; -1 is a list's last."""
     if not path:
         return value
-    if isinstance(value, list):
-        value = {"0": value[0], "-1": value[-1]} if value else {}
-    for name in value if isinstance(value, dict) else ():
+    for name, member in _members(value).items():
         is_start = f"{path}.".startswith(f"{name}.")
-        if is_start and (found := at_path(value[name], path[len(name) + 1 :])) is not None:
+        if is_start and (found := at_path(member, path[len(name) + 1 :])) is not None:
             return found
     return None
+
+
+def _members(value: Any) -> dict[str, Any]:
+    if isinstance(value, list):
+        return {"0": value[0], "-1": value[-1]} if value else {}
+    return value if isinstance(value, dict) else {}
 
 
 class Reply:
@@ -77,11 +88,14 @@ class Reply:
         else:
             self.document = json_text.outline(self._pieces(), label)
         self._refuse_errors()
+        # Some services leave out a list that is empty.
+        if self.document == {} and rows not in (None, WHOLE):
+            self.document = []
         self._rows = "" if self.document == [] else self._find_rows(rows)
 
     def batches(self) -> Iterator[list[Any]]:
         batches: Iterable[list[Any]] = [self._list()]
-        if not self._is_whole:
+        if self.document and not self._is_whole:
             batches = json_text.records(self._pieces(), self.label, self._rows)
         if self._rows not in _ODATA_ROWS:
             return iter(batches)
@@ -122,9 +136,15 @@ class Reply:
             is_given = value not in (None, "", "0", "null", False, {}, [])
             if is_given and (is_token or _NEXT.fullmatch(_plain(name))):
                 return path
-            if isinstance(value, list) and any(at_path(link, "rel") == "next" for link in value):
+            links = value if isinstance(value, list) else ()
+            if any(at_path(link, key) == "next" for link in links for key in ("rel", "relation")):
                 return path
         return None
+
+    @property
+    def has_blank_pointer(self) -> bool:
+        """Whether it has a place for the way to a next page, and nothing there."""
+        return any(v is None and _NEXT.fullmatch(_plain(name)) for _, name, v in self._facts)
 
     def total(self, rows: int) -> tuple[str, int] | None:
         """The name and value of what looks like the number of all rows. This page has `rows`."""
@@ -139,29 +159,28 @@ class Reply:
         """What looks like the number of all pages."""
         return max((n for _, n in self._numbers(_PAGES) if n is not None), default=None)
 
-    def is_full(self, rows: int) -> bool:
-        """Whether it has just as many rows as a page may."""
-        asked = [whole_number(v) for k, v in self.url.params.items() if _LIMIT.fullmatch(_plain(k))]
+    def is_full(self, rows: int, body: Any) -> bool:
+        """Whether it has just as many rows as a page may. `body` is the request's."""
+        given = [*self.url.params.items(), *((name, v) for _, name, v in _named_parts(body))]
+        asked = [whole_number(v) for name, v in given if _ASKED_LIMIT.fullmatch(_plain(name))]
         stated = [number for path, number in self._numbers(_LIMIT) if path != "size"]
-        return rows > 0 and rows in (*asked, *stated)
+        return rows > 0 and (rows in (*asked, *stated) or self._response.status_code == 206)
 
     def _numbers(self, names: re.Pattern[str]) -> list[tuple[str, int | None]]:
-        return [(p, whole_number(v)) for p, name, v in self._facts if names.fullmatch(_plain(name))]
+        found = ((path, v) for path, name, v in self._facts if names.fullmatch(_plain(name)))
+        # Elasticsearch writes {"value": 5, "relation": "eq"}, or "gte" for a count that it cut off.
+        return [
+            (path, whole_number(v.get("value") if at_path(v, "relation") else v))
+            for path, v in found
+        ]
 
     @functools.cached_property
     def _facts(self) -> list[tuple[str, str, Any]]:
         """The path, name and value of all that stands beside the rows, and of the headers."""
-
-        def members(value: Any, prefix: str, depth: int) -> Iterator[tuple[str, str, Any]]:
-            for name, member in value.items() if isinstance(value, dict) and depth < 5 else ():
-                if prefix + name != self._rows:
-                    yield prefix + name, name, member
-                    yield from members(member, f"{prefix}{name}.", depth + 1)
-
         raw = self._response.headers.raw
         headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in raw]
         return [
-            *(() if self._rows == WHOLE else members(self.document, "", 0)),
+            *(() if self._rows == WHOLE else _named_parts(self.document, self._rows)),
             *((name, _HEADER_PREFIX.sub("", name), value) for name, value in headers),
         ]
 
@@ -196,6 +215,20 @@ class Reply:
     def _pieces(self) -> Iterator[bytes]:
         with self._file.open("rb") as file:
             yield from iter(lambda: file.read(1 << 20), b"")
+
+
+def _named_parts(
+    value: Any, rows: str = "", prefix: str = "", depth: int = 0
+) -> Iterator[tuple[str, str, Any]]:
+    """The path, name and value of all members but `rows`. Other lists are not entered."""
+    holds_rows = bool(rows) and rows.startswith(prefix)
+    if holds_rows or (isinstance(value, dict) and depth < _DEPTH_BESIDE_ROWS):
+        for name, member in _members(value).items():
+            if prefix + name != rows:
+                yield prefix + name, name, member
+                yield from _named_parts(
+                    member, rows, f"{prefix}{name}.", 1 if holds_rows else depth + 1
+                )
 
 
 def _flag(name: str, value: Any) -> bool | None:
