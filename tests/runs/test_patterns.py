@@ -160,3 +160,17 @@ def test_init_writes_a_pattern_for_a_large_source(site):
     assert '"*":\n    from: "shop.*"' in text and "t29" not in text
     steps = site.project().plan("nightly")
     assert len(steps) == 35 and all(step.ok and not step.warnings for step in steps)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_of_two_patterns_the_one_that_hides_columns_has_the_table(site, way):
+    site.sql("create table hr_staff as select 1 id, 'ann@example.org' email")
+    entries = ['all_*: {from: "shop.*"}', 'hr_*: {from: "shop.hr_*", mask: [email]}']
+    project = site.configure(entries[::way])
+    assert set(outcomes(project.run())) == {"all_branch", "all_sales", "hr_staff"}
+    assert "@" not in str(project.query("select email from hr_staff").to_pylist())
+
+
+def test_of_two_patterns_for_one_step_the_narrower_has_it(site):
+    entries = [SHOP, 'shop_sal*: {from: "shop.sal*", where: id <= 3}']
+    assert site.configure(entries).run().step("shop_sales").rows_total == 3

@@ -131,7 +131,8 @@ class Expansion:
         self.left_out: dict[str, list[str]] = {name: [] for name in self.patterns}
         """For each pattern: why some of its tables have no step."""
         listed = {name: listings.get(name, Listing()).tables for name in self.patterns}
-        found = {name: dict(self._members(self.patterns[name], listed[name])) for name in listed}
+        ordered = sorted(self.patterns.values(), key=_precedence)
+        found = {p.name: dict(self._members(p, listed[p.name])) for p in ordered}
         # The longest name is the likeliest to be meant.
         for name in sorted(found, key=len, reverse=True):
             pattern = self.patterns[name]
@@ -191,6 +192,11 @@ class Expansion:
         source = self._config.sources.get(entry.source or "")
         schemas = unnamed_schemas(source.url) if source else []
         return f"{entry.source} {_folded(entry.source_table, schemas)}"
+
+
+def _precedence(pattern: Pattern) -> tuple[bool, int]:
+    """Where patterns overlap, one that hides columns has the table, or else the narrower one."""
+    return not pattern.entry.hides_columns, -len(pattern.source_table.name)
 
 
 def unnamed_schemas(url: DatabaseUrl) -> list[str]:
