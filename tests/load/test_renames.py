@@ -156,3 +156,14 @@ def test_a_mirror_goes_on_after_dropping_a_column_that_a_setting_names(rig, sett
     rig.source.run("alter table t drop v")
     assert rig.run(accept=True).outcome == "updated"
     assert [rig.run().outcome for _ in range(3)] == ["unchanged"] * 3
+
+
+@on_one
+def test_swapped_columns_are_held_beside_another_rename(rig):
+    rig.source.run("create table t(id int primary key, day date, a text, b text, c text)")
+    rig.source.insert("t", [(1, "2026-01-01", "a", "b", "c")])
+    rig.table(**ARCHIVE)
+    rig.run()
+    rig.table(**ARCHIVE, rename={"a": "b", "b": "a", "c": "d"})
+    assert "would mean different things" in rig.run().message
+    assert values(rig, "a") == ["a"]

@@ -31,7 +31,8 @@ def after_renames(goal: Goal, source: Description) -> Goal:
 
     if record:
         fields = {name: renamed(getattr(record, name)) for name in ("columns", "natives", "masked")}
-        record = record.model_copy(update={**fields, "renamed": record.renamed | source.renamed})
+        moved = {new: old for new, old in source.renamed.items() if new in new_names.values()}
+        record = record.model_copy(update={**fields, "renamed": record.renamed | moved})
     old = {column.name: column for column in state.columns}
     renames = {new: old[name] for name, new in new_names.items()}
     return replace(goal, state=replace(state, columns=columns, record=record), renames=renames)
