@@ -286,3 +286,48 @@ def test_a_mirror_can_be_unmasked_though_its_column_is_narrower_than_a_mask(rig)
     rig.table()
     assert rig.run().outcome == "updated"
     assert emails(rig) == [*EMAILS, None]
+
+
+@on_one
+def test_a_hold_against_clear_values_keeps_none_of_them(rig):
+    patrons(rig, mask="email")
+    rig.run()
+    rig.source.run("update t set card = 9 where id = 3")
+    rig.run()
+    rig.source.run("alter table t rename email to mail")
+    assert "would be loaded in the clear" in rig.run().message
+    kept = str(rig.warehouse.rows("select * from _freshline_diffs"))
+    assert "card" in kept and "@" not in kept
+
+
+def test_a_date_has_the_mask_of_its_midnight():
+    day, midnight = date(1980, 5, 6), datetime(1980, 5, 6)
+    assert mask_of("1980-05-06") == mask_of(day, DATE) == mask_of(midnight, TIMESTAMP)
+    assert mask_of(midnight.replace(second=1), TIMESTAMP) == mask_of("1980-05-06 00:00:01")
+
+
+@on_one
+def test_masked_times_that_turn_into_text_are_held_where_rows_are_kept(rig):
+    path, first = rig.folder / "t.jsonl", '{"id": 1, "at": "2024-01-01T10:00:00Z"}\n'
+    path.write_text(first)
+    rig.table(file=path.name, mask="at", **ARCHIVE)
+    rig.run()
+    path.write_text(first + '{"id": 2, "at": "n/a"}\n')
+    held = rig.run()
+    assert held.outcome == "held" and "new masks may not match" in held.message
+
+
+@on_one
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.json", '[{"id": 1, "email": "ann@x.org'),
+        ("t.csv", "id,email\n1,bo@x.org\n2,ann@x.org,3\n"),
+        ("t.csv", 'id,email\n1,bo@x.org\n2,"ann@x.org\n'),
+    ],
+)
+def test_a_message_does_not_quote_a_row_that_may_hold_a_masked_value(rig, name, content):
+    (rig.folder / name).write_text(content)
+    rig.table(file=name, mask="email")
+    failed = rig.run()
+    assert failed.outcome == "failed" and ", line " in failed.text and "@" not in failed.text

@@ -73,8 +73,9 @@ def _checked(goal: Goal, target: Target, done: StagedLoad) -> StagedLoad:
 
 def _announce(plan: Plan) -> None:
     _tell(plan.goal, plan.notes, plan.warnings)
-    if plan.write.schema.retyped and not plan.goal.state.record:
-        # Some warehouses cannot undo a widening, and this table may be someone else's.
+    # Some warehouses cannot undo a widening, and this table may be someone else's.
+    alters_another = plan.write.schema.retyped and not plan.goal.state.record
+    if alters_another or any(finding.reveals for finding in plan.findings):
         hold_unless_accepted(plan.goal, plan.findings)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from freshline.columns import MASK, TEXT, Column, Kind, common_type
+from freshline.columns import MASK, MOMENTS, TEXT, Column, Kind, common_type, parse_type
 from freshline.config import Config
 from freshline.config.values import SHORTEST_MASK_KEY
 from freshline.databases.dialect import WarehouseDialect
@@ -158,6 +158,15 @@ def findings(goal: Goal, source: Description) -> Iterator[Finding]:
             "masks will not match those. To mask them too, give this table its own `mask`."
         )
         yield Finding(f"clear {names}", message)
+    for name in source.masked if keeps and record else ():
+        assert record
+        was, now = record.masked.get(name, ""), source.origins[name].type
+        if was and parse_type(was).kind in MOMENTS and now.kind is Kind.TEXT:
+            message = (
+                f"Column {name} changed from {was} to text at the source, so its new masks may "
+                "not match those of the rows that are kept."
+            )
+            yield Finding(f"respelled {name}", message)
     for column in source.columns:
         if not record or column.name not in record.masked or column.name in source.masked:
             continue
@@ -170,7 +179,7 @@ def findings(goal: Goal, source: Description) -> Iterator[Finding]:
         if keeps:
             message += " The rows that are kept have masks, which those values will not match."
         if keeps or looks_private(*source.at_source([column]), is_inferred=True):
-            yield Finding(f"unmask {column.name}", message)
+            yield Finding(f"unmask {column.name}", message, reveals=True)
 
 
 def renamed_out_of_hiding(goal: Goal, source: Description) -> Iterator[Finding]:
@@ -179,6 +188,7 @@ def renamed_out_of_hiding(goal: Goal, source: Description) -> Iterator[Finding]:
         return
     names = [c.name for c in (*source.columns, *source.at_source(source.columns))]
     present = {name.casefold() for name in (*names, *source.unselected, *source.private)}
+    present -= {name.casefold() for lacking in source.lacking.values() for name in lacking}
     hidden = [*record.left_out, *(name for name in record.masked if name in record.columns)]
     lost = listing(name for name in hidden if name.casefold() not in present)
     known = {*matching(goal.state.columns, names), *source.masked}
@@ -188,7 +198,7 @@ def renamed_out_of_hiding(goal: Goal, source: Description) -> Iterator[Finding]:
             f"{lost} was hidden, and the source now has {new} instead, which would be loaded in "
             "the clear. If it is the same data, add its new name to `mask` or `exclude`."
         )
-        yield Finding(f"clear {new}", message)
+        yield Finding(f"clear {new}", message, reveals=True)
 
 
 def _newly_masked_upstream(goal: Goal) -> Iterator[str]:

@@ -13,17 +13,19 @@ from freshline.source.selection import looks_private
 
 # Messages put a value in quotes, or after an equals sign.
 _VALUE = re.compile(r"""(?<!\w)b?["'].*(["'](?!\w)|\.\.\.)|(?<= = ).+?(?= occurs)""")
+_ROW = re.compile(r"\b(line|row|record) \d")
 _COLUMN = re.compile(r"\bcolumn (.{1,60}?) (?:is|has|holds|cannot)\b", re.IGNORECASE)
 
 
 def redacted(text: str, table: Table) -> str:
-    """The text without the values that it quotes, if it is about a hidden column."""
+    """The text without the values that it quotes, if those may be a hidden column's."""
     hidden = (*table.mask, *table.exclude)
     names = {*hidden, *map(table.renamed, hidden), *map(table.source_name, hidden)}
     is_named = any(re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text, re.IGNORECASE) for n in names)
     is_private = any(looks_private(Column(name, TEXT)) for name in _COLUMN.findall(text))
+    is_of_whole_row = bool(hidden and _ROW.search(text)) and "column " not in text
     # A message that begins with a setting's name quotes only names.
-    is_hidden = (is_named or is_private) and not text.startswith("`")
+    is_hidden = (is_named or is_private or is_of_whole_row) and not text.startswith("`")
     return _VALUE.sub("[a hidden value]", text) if is_hidden else text
 
 

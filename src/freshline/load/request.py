@@ -50,6 +50,8 @@ class Finding:
     figure: int = 0
     """How bad it is. Consent to one figure covers the lower ones."""
     chart: Chart | None = None
+    reveals: bool = False
+    """Whether the rows have values that were hidden, so that none may be read without consent."""
 
 
 @dataclass(frozen=True)

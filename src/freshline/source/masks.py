@@ -25,8 +25,8 @@ def _spelled(values: pa.Array, of_type: ColumnType) -> pa.Array:
     if is_binary(values.type):
         return as_hex(values, "\\x")
     if pa.types.is_timestamp(values.type) or pa.types.is_time(values.type):
-        # Some warehouses hold an instant in UTC, without its zone.
-        return pc.replace_substring(clock_text(values), "+00", "")
+        # Some warehouses hold an instant in UTC, without its zone, and a date as its midnight.
+        return pc.replace_substring_regex(clock_text(values), r"( 00:00:00)?(\+00)?$", "")
     text = as_text(values.cast(pa.int8()) if pa.types.is_boolean(values.type) else values)
     if of_type.kind is Kind.DECIMAL:
         return pc.replace_substring_regex(text, r"(?:\.0+|(\.\d*[1-9])0+|(^0)E-\d+)$", r"\1\2")
