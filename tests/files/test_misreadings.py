@@ -247,3 +247,68 @@ def test_a_flip_is_warned_of_and_must_be_proved_again(column):
 def test_hints_do_not_outlive_a_change_of_separator(save):
     hints = read(save("n,fee\n1,2.5\n")).hints
     assert "decimal_mark" in refusal(save("n;fee\n1;1.234\n"), hints=hints)
+
+
+def test_the_months_of_a_year_are_not_amounts(column):
+    months = [f"2026.{month}" for month in range(1, 13)]
+    assert "'2026.1' in column v may be a code" in refusal(column(*months))
+    assert read(column("2026.1", "2026.10", "512.25")).types["v"] == "decimal(18,2)"
+
+
+@pytest.mark.parametrize("first", ["Leeds,NULL,NULL", "Leeds,,n/a"])
+def test_a_first_row_without_its_figures_is_no_header(save, first):
+    path = save(f"{first}\nYork,2026-03-05,6\nHull,2026-03-06,7\n")
+    assert "line 1 looks like data" in refusal(path)
+    assert list(read(save("region,EU,NA\nwest,1,2\n")).columns) == ["region", "EU", "NA"]
+
+
+@pytest.mark.parametrize("rows", ["Ann,Leeds\nBob,York\n", "Ann,5\nBob,6\n"])
+def test_a_title_with_a_comma_is_no_header(save, rows):
+    path = save(f"Customer list, March\nname,v\n{rows}")
+    assert "line 1 looks like a title" in refusal(path)
+    assert read(path, header_row=2).columns["name"] == ["Ann", "Bob"]
+
+
+def test_a_closing_comment_is_no_row(save):
+    path = save("name,city\nAnn,Leeds\nBob,York\n# end of export, 2 rows\n")
+    assert "line 4 looks like a comment" in refusal(path)
+    assert len(read(path, footer_rows=1).rows) == 2
+    assert len(read(save("place,city\n# 1,Leeds\n# 2,York\n# 3,Hull\n")).rows) == 3
+
+
+def test_all_is_a_total_only_if_it_adds_up(save):
+    assert "line 5 looks like a row of totals" in refusal(save("k,v\na,5\nb,6\nc,7\nAll,18\n"))
+    assert len(read(save("k,v\na,5\nb,6\nc,7\nAll,9\n")).rows) == 4
+
+
+def test_amounts_in_another_currency_than_before_stop_the_load(column):
+    hints = read(column("$12")).hints
+    assert "is in €, and earlier files had $" in refusal(column("€12"), hints=hints)
+    assert read(column("€12"), hints=hints, columns={"v": "int"}).columns["v"] == [12]
+    assert read(column("$13"), hints=hints).columns["v"] == [13]
+
+
+def test_the_same_files_are_read_alike_the_second_time(save, tmp_path):
+    save("id;v\n1;12,5\n", "in/de.csv")
+    save("id,v\n2,1.234\n", "in/us.csv")
+    first = read(tmp_path / "in/*.csv")
+    assert first.columns["v"] == [D("12.5"), D("1.234")]
+    assert read(tmp_path / "in/*.csv", hints=first.hints).columns == first.columns
+    save('id,v\n1,"12,5"\n', "in/de.csv")
+    assert "can be 1.234 or 1234" in refusal(tmp_path / "in/*.csv")
+
+
+@pytest.mark.parametrize("setting", ["mask", "exclude"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", "id,email,Email\n1,a,b\n"), ("a.json", '[{"id":1,"email":"a"},{"Email":"b"}]')],
+)
+def test_a_hidden_column_does_not_come_back_under_a_numbered_name(save, setting, name, content):
+    path = save(content, name)
+    assert "comes twice, and only the first" in refusal(path, **{setting: ["email"]})
+    assert len(read(path, **{setting: ["email", "email_2"]}).columns) == 3
+
+
+def test_a_new_key_in_capitals_does_not_take_a_known_column(save):
+    path = save('[{"name": "a"}, {"Name": "b"}]', "a.json")
+    assert read(path, known={"name": "text"}).columns["name"] == ["a", None]

@@ -313,3 +313,18 @@ def test_an_encrypted_xls_file_is_named_as_such(book, save):
     start = content.index(b"\x09\x08\x10\x00\x00\x06\x05\x00") + 20
     content[start : start + 6] = b"\x2f\x00\x02\x00\x01\x00"
     assert "is protected by a password" in refusal(save(content, "locked.xls"))
+
+
+def test_days_and_hours_are_durations_but_times_on_one_day_of_1900_are_not(tmp_path):
+    found = read(formatted(tmp_path, "dd:hh:mm", [1.5, 2.25]))
+    assert (found.types["v"], found.columns["v"]) == ("interval", ["36:00:00", "54:00:00"])
+    assert read(formatted(tmp_path, "yyyy-mm-dd h:mm", [1.5, 1.75])).types["v"] == "timestamp"
+
+
+def test_a_rounded_sum_is_a_total(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as made:
+        sheet = made.add_worksheet()
+        sheet.write_column("A1", ["year", 2023, 2024, 2025, 2026])
+        sheet.write_column("B1", ["v", 5, 6, 8.25])
+        sheet.write_formula("B5", "=ROUND(SUM(B2:B4),0)", value=19)
+    assert "row 5 looks like a row of totals" in refusal(tmp_path / "book.xlsx")

@@ -272,3 +272,42 @@ def test_a_mirror_has_just_the_rows_of_its_files(rig, inbox, seed):
         rig.load()
         wanted = Counter((name, id_) for name, ids in files.items() for id_ in ids)
         assert Counter(rig.warehouse.rows("select origin, id from t")) == wanted, (number, event)
+
+
+@pytest.mark.parametrize(("mode", "outcome"), [("full", "held"), ("append", "failed")])
+def test_euros_do_not_join_dollars(rig, inbox, mode, outcome):
+    table(rig, mode)
+    inbox.save("1.csv", lines([1], "$12"))
+    rig.run()
+    inbox.save("2.csv", lines([2], "€12"))
+    assert (rig.run().outcome, rig.ids()) == (outcome, [1])
+
+
+def test_a_mirror_loses_the_rows_of_a_file_that_was_removed_before_a_range_was_loaded(rig, inbox):
+    rig.table(file="in/*.csv", cursor="id")
+    inbox.save("1.csv", lines(range(5)))
+    inbox.save("2.csv", lines([5]))
+    rig.run()
+    inbox.remove("2.csv")
+    rig.run(start="0", end="2")
+    inbox.save("3.csv", lines([6]))
+    rig.run()
+    assert rig.ids() == [0, 1, 2, 3, 4, 6]
+
+
+def test_a_mirror_refuses_an_added_file_that_a_full_load_would(rig, inbox):
+    rig.table(file="in/*")
+    inbox.save("1.csv", "1\n", "id\n")
+    rig.run()
+    inbox.save("2.jsonl", '{"id": 2}\n', "")
+    assert "is a JSON file but 1.csv is not" in rig.run().message
+
+
+@pytest.mark.parametrize(("hidden", "settings"), [("pay", {"exclude": "pay"}), ("password", {})])
+def test_a_hidden_column_that_a_new_file_renames_is_held(rig, inbox, hidden, settings):
+    rig.table(file="in/*.csv", **settings)
+    inbox.save("1.csv", "1,first\n", f"id,{hidden}\n")
+    rig.run()
+    inbox.save("2.csv", "2,second\n", "id,other\n")
+    assert f"{hidden} was hidden, and the source now has other" in rig.run().message
+    assert list(rig.warehouse.types("t")) == ["id"]

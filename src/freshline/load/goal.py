@@ -221,6 +221,8 @@ class Goal:
         # A `rename` may name another of the source's columns than the one that was loaded.
         at_source = {**self.source_names, **{new: old for old, new in table.rename.items()}}
         stored = [column.name for column in self.state.columns]
+        # A load of a range leaves no inputs.
+        is_whole = bool(record and record.inputs) and not table.keep
         return LastLoad(
             {at_source.get(name, name): types[name] for name in self.known_types},
             [*stored, *(old for new, old in self.source_names.items() if new in stored)],
@@ -228,7 +230,7 @@ class Goal:
             record.memory if record else {},
             keeps_rows=self.accumulates,
             is_trusted=self._trusts_last_load,
-            is_mirror=self._trusts_last_load and not (table.policy.keeps_rows or table.keep),
+            is_mirror=self._trusts_last_load and is_whole and not table.policy.keeps_rows,
             is_partial=self.is_range,
             since=self._since,
         )

@@ -28,17 +28,24 @@ def proved(profiles: Iterable[Profile]) -> Evidence:
 
 
 def choose(
-    profile: Profile, in_file: Evidence, in_all: Evidence, earlier: Evidence, separator: str
+    profile: Profile,
+    in_file: Evidence,
+    in_all: Evidence,
+    earlier: Evidence,
+    among_commas: Evidence | None,
 ) -> Parser:
-    """Where the alternatives read a value differently, the nearest evidence decides."""
+    """Where the alternatives read a value differently, the nearest evidence decides.
+
+    For a comma-separated file, `among_commas` is what such files have proved.
+    """
     alternatives = profile.alternatives
     pair = next((p for p in itertools.combinations(alternatives, 2) if p in profile.conflicts), ())
     if not pair:
         return alternatives[0]
     example, readings = profile.conflicts[pair]
     # Where commas separate the fields, 1.234 is what it is in any clean CSV file.
-    if pair[0].noun == "numbers" and separator == "," and "," not in example.value:
-        in_file |= {"decimal_mark: point"} | earlier
+    if pair[0].noun == "numbers" and among_commas is not None and "," not in example.value:
+        in_file |= {"decimal_mark: point"} | among_commas
     setting = pair[0].setting.partition(":")[0]
     votes = next(filter(None, (_about(setting, e) for e in (in_file, in_all, earlier))), None)
     for parser in alternatives:
@@ -70,6 +77,18 @@ def remember(hints: dict[str, str], setting: str, evidence: Evidence) -> str | N
         "Each file is read as it shows. Check that the change is intended."
     )
     return warning if is_change else None
+
+
+def remember_currency(hints: dict[str, str], profile: Profile, currency: str) -> None:
+    """The sign is not loaded, so amounts in another currency would pass for the same."""
+    key = f"currency of {profile.name}"
+    if hints.get(key, currency) != currency and not profile.declared:
+        raise FreshlineError(
+            f"Column {profile.name} is in {currency}, and earlier files had {hints[key]}.",
+            remedy=f"To keep the signs, set columns: {{{profile.name}: text}}. "
+            "To load the amounts without them, give it a type of number there.",
+        )
+    hints[key] = currency
 
 
 def remembered(hints: Mapping[str, str]) -> Evidence:
@@ -136,9 +155,12 @@ def _merging_value(profile: Profile, parser: Parser, is_key: bool) -> Example | 
             return None
         usual = rf".*[{point}]\d{{{known.scale}}}\D*" if known.scale else f"[^{point}]*"
         return profile.find(_differs, usual)
-    if not (stats.scale_varies and stats.scale == 2 and stats.whole <= 2):
+    if not (stats.scale_varies and stats.scale == 2):
         return None
-    # Elsewhere 2.5 and 2.50 are one amount, but numbered items pass 1.1 on their way to 1.10.
+    # Elsewhere 2.5 and 2.50 are one amount. But numbered items pass 1.1 on their way to 1.10, as
+    # the months or weeks of a year do.
+    if stats.whole > 2 and profile.find(_differs, rf"(19|20)\d\d[{point}]\d\d?"):
+        return None
     tens = (text.filter(matches(text, rf"\d+[{point}][12]0")) for text in profile.texts())
     ones = {value[:-1] for found in tens for value in pc.unique(found).to_pylist()}
     return profile.find(pc.is_in, pa.array(ones)) if ones else None

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from freshline.config.tables import Table
 from freshline.errors import FreshlineError
-from freshline.source.files.grid import filled
+from freshline.source.files.grid import filled, shown
 from freshline.source.files.header import (
     HEAD_ROWS,
     check_head,
     find_header,
+    is_title_above,
     looks_like_data,
     recognised,
 )
@@ -58,6 +59,14 @@ def find_dialect(head: bytes, table: Table, label: str, expected: frozenset[str]
     if table.header_row == 0:
         start = best.body[skip - 1].last_line if 0 < skip <= len(best.body) else first.line - 1
         return Dialect(best.syntax, [""] * len(first.cells), 0, start, len(first.cells))
+    is_open = table.header_row is None and not recognised(first.cells, expected)
+    for below in best.body[1:2] if is_open else ():
+        if is_title_above(first.cells, below.cells):
+            raise FreshlineError(
+                f"{label}, line {first.line} looks like a title: {shown(','.join(first.cells))}.",
+                remedy=f"Set header_row: {below.line} if the names are below it, "
+                f"or header_row: {first.line} if these are the names.",
+            )
     later_names = [cell for cell in first.cells[1:] if cell]
     if later_names and all(cell.startswith(" ") for cell in later_names):
         best = _Trial(head, Syntax(best.syntax.separator, table, padded=True), first.line, expected)

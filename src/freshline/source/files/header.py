@@ -79,6 +79,11 @@ def _is_prose(row: Row) -> bool:
     return len(filled(row)) > 1 and all(cell.startswith(" ") for cell in row[1:] if cell)
 
 
+def is_title_above(row: Row, below: Row) -> bool:
+    """Whether it may be a title that was split at its commas, with the names below it."""
+    return _is_prose(row) and len(filled(below)) > 1 and not (_is_prose(below) or has_value(below))
+
+
 def _top_of_list(rows: Sequence[Row], counts: list[int], index: int) -> int | None:
     """Where a single column starts, if this row is only a part of it with something beside it."""
     top = index
@@ -190,7 +195,12 @@ def _is_like_data(row: Row, data: Sequence[Row]) -> bool:
     values = [cell for cell in filled(row) if is_value(cell)]
     if len(values) == 1 or any(_NUMBER.fullmatch(v) and not _YEAR.fullmatch(v) for v in values):
         return True
-    columns = itertools.zip_longest(*(other for other in data if other != row), fillvalue="")
+    others = (other for other in data if other != row)
+    columns = list(itertools.zip_longest(*others, fillvalue=""))
+    # A first row may lack every one of its figures.
+    tops = [top for top, column in zip(row, columns, strict=False) if has_value(column)]
+    if filled(tops) and all(map(_NO_VALUE.fullmatch, filled(tops))):
+        return True
     for cell, column in zip(row, columns, strict=False):
         if (form := _form(cell.strip())) and set(map(_form, filled(column))) == {form}:
             return True

@@ -155,13 +155,15 @@ class InferredFiles(FileSet[InferredFile]):
             hints.clear()
             hints["separator"] = separators
         wider = [frozenset().union(*(file.proved for file in files)), ambiguity.remembered(hints)]
+        among_commas = frozenset().union(*(file.proved for file in files if file.separator == ","))
+        wider.append(among_commas | wider[1] if separators == "," else among_commas)
         for setting in ("date_order", "decimal_mark"):
             if getattr(self._table, setting):
                 hints.pop(setting, None)
             elif warning := ambiguity.remember(hints, setting, wider[0]):
                 self.warnings.append(warning)
         names = dict.fromkeys(name for file in files for name in file.names)
-        return [Column(name, self._decide(name, *wider)) for name in names]
+        return [Column(name, self._decide(name, hints, *wider)) for name in names]
 
     def _new_profile(self, name: str) -> Profile:
         if not self.names.is_used(name):
@@ -185,16 +187,24 @@ class InferredFiles(FileSet[InferredFile]):
                 cells = with_nulls(written, self._table.null_values)
                 profile.add(cells, file.keep(cells), block.place)
 
-    def _decide(self, name: str, in_all: Evidence, earlier: Evidence) -> ColumnType:
+    def _decide(
+        self,
+        name: str,
+        hints: dict[str, str],
+        in_all: Evidence,
+        earlier: Evidence,
+        among_commas: Evidence,
+    ) -> ColumnType:
         """The column's type. Unless that is text, each file's parser for it is chosen too."""
         holders = [(f, f.profiles[name]) for f in self._files if name in f.profiles]
         for _, profile in holders:
             if not profile.stats:
                 self._explain_text(profile)
                 return TEXT
+        alike = {",": among_commas}
         chosen = [
-            (file, p, ambiguity.choose(p, file.proved, in_all, earlier, file.separator))
-            for file, p in holders
+            (f, p, ambiguity.choose(p, f.proved, in_all, earlier, alike.get(f.separator)))
+            for f, p in holders
             if p.alternatives
         ]
         if not chosen:
@@ -212,6 +222,8 @@ class InferredFiles(FileSet[InferredFile]):
         if ambiguity.stays_text(readings, stats, self.names.is_key(name)):
             return TEXT
         ambiguity.refuse_doubts(readings, self.names.is_key(name))
+        if stats.currency:
+            ambiguity.remember_currency(hints, profile, stats.currency)
         type_ = profile.declared or type_for(stats, profile.known)
         if type_.kind is not Kind.TEXT:
             for file, _, parser in chosen:

@@ -5,10 +5,11 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from freshline.source.files.finding import reading
-from freshline.source.files.formats import Format, format_of
+from freshline.source.files.formats import Format, format_of, suffix_of
 from freshline.source.files.version import Version, digest_of
 
 # A removed file is remembered so that it adds nothing if it comes back.
@@ -114,7 +115,10 @@ class Inventory:
     def additions(self) -> list[File]:
         """The new files, provided that all earlier ones are here as they were, names and all."""
         is_as_it_was = all(self._now_at.get(name) == name for name in self._entries)
-        return [f for f in self.files if f.status is Status.NEW and self._entries and is_as_it_was]
+        new = [file for file in self.files if file.status is Status.NEW]
+        # Some formats cannot be mixed, which shows only when they are read together.
+        suffixes = {suffix_of(Path(name)) for name in self._entries}
+        return new if is_as_it_was and all(suffix_of(Path(f.name)) in suffixes for f in new) else []
 
     def in_order_of_arrival(self) -> list[File]:
         """Loaded files as they were loaded, and then the others as they were saved."""

@@ -91,8 +91,7 @@ class JsonFiles(FileSet[JsonFile]):
                 raise _too_many_fields(label)
             file.block_rows.append(len(records))
             total += len(records)
-        # Sorted, so that two names that differ only in case never change places.
-        name_of = dict(zip(sorted(fields), self.names.of(sorted(fields)), strict=True))
+        name_of = self.names.of_keys(fields)
         for key, values in fields.items():
             if values.fault and self.names.is_used(name_of[key]):
                 raise values.fault

@@ -108,7 +108,7 @@ class Values:
             return TEXT
         parser = next(iter(profile.stats))
         if profile.alternatives:
-            parser = ambiguity.choose(profile, frozenset(), frozenset(), frozenset(), ",")
+            parser = ambiguity.choose(profile, frozenset(), frozenset(), frozenset(), frozenset())
             ambiguity.refuse_doubts([(profile, parser)], is_key=False)
         self._declared = profile, parser, {block: n for n, block in enumerate(self.blocks)}
         return declared

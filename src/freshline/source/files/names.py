@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from freshline.columns import ColumnType
 from freshline.config.tables import Table
+from freshline.errors import FreshlineError
 
 
 def folded(name: str) -> str:
@@ -29,6 +30,8 @@ class Names:
         self._known = list(dict.fromkeys([*known, *configured, *table.exclude, *self._later]))
         self._chosen = set(map(folded, chosen))
         self._excluded = set(table.exclude)
+        self._hidden = {name.casefold() for name in (*table.mask, *table.exclude)}
+        self._named = {name.casefold() for name in (*known, *configured, *table.include)}
         self._needed = {folded(name) for name in configured}
         self._cursor, self._key = cursor, key
         self._condition = folded(table.where or "")
@@ -45,6 +48,7 @@ class Names:
             for position, cell in enumerate(header, 1)
         ]
         names = _distinct(written)
+        self._refuse_half_hidden(written, names)
         exact = set(names).intersection(self._known)
         free = {folded(name): name for name in reversed(self._known) if name not in exact}
         names = [name if name in exact else free.pop(folded(name), name) for name in names]
@@ -53,6 +57,20 @@ class Names:
                 names[place] = self._later[name]
         self._known = list(dict.fromkeys([*self._known, *names]))
         return names
+
+    def of_keys(self, keys: Iterable[str]) -> dict[str, str]:
+        """The same for JSON's keys. Two that differ only in case never change places."""
+        ordered = sorted(keys, key=lambda key: (key not in self._known, key))
+        return dict(zip(ordered, self.of(ordered), strict=True))
+
+    def _refuse_half_hidden(self, written: Sequence[str], names: Sequence[str]) -> None:
+        for given, name in zip(written, names, strict=True):
+            is_decided = name.casefold() in self._hidden | self._named
+            if given.casefold() in self._hidden and not (is_decided or self._chosen):
+                raise FreshlineError(
+                    f"The name {given} comes twice, and only the first would be hidden.",
+                    remedy=f"List {name} under `mask` or `exclude` too, or under `include`.",
+                )
 
     def is_cursor(self, name: str) -> bool:
         return folded(name) in map(folded, self._cursor)

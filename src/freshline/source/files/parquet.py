@@ -97,7 +97,7 @@ class ParquetFiles(FileSet[_File]):
             common, first = wider, first or file.label
         known = self._known_types.get(name)
         if common is None:
-            return known or types.TEXT
+            return known or types.UNDECIDED
         wider = common_type(known, common) if known else None
         if wider is None or (wider.kind is Kind.DECIMAL and (wider.size or 99) > MAX_DIGITS):
             return common

@@ -12,6 +12,7 @@ from freshline.source.files.grid import Cells
 
 _NEGATIVE_DATE = CellError(CellErrorType.Unknown, "#####")
 _DAY_ZERO = CellError(CellErrorType.Unknown, "1900-01-00")
+_MARCH_1900 = (1900, 3, 1)
 _ODS_DURATION = re.compile(r"(-?)PT(\d+)H(\d\d)M(\d\d(?:\.\d+)?)S")
 
 
@@ -21,7 +22,7 @@ def corrected(cells: Sequence[Any], is_negative: Callable[[int], bool]) -> Seque
     In any date or time format, the reader gives a number below 1 as a time and others as dates.
     """
     kinds = set(map(type, cells))
-    if not kinds & {time, timedelta}:
+    if not (kinds & {time, timedelta} or (datetime in kinds and _are_days_and_hours(cells))):
         return cells
     cells = [
         _NEGATIVE_DATE if type(cell) is time and is_negative(row) else cell
@@ -31,6 +32,13 @@ def corrected(cells: Sequence[Any], is_negative: Callable[[int], bool]) -> Seque
     if any(isinstance(cell, date) and cell.year > 1904 for cell in cells):
         return [_DAY_ZERO if cell == time() else cell for cell in cells]
     return [_duration(cell) if isinstance(cell, date) else cell for cell in cells]
+
+
+def _are_days_and_hours(cells: Sequence[Any]) -> bool:
+    """As in the format dd:hh:mm. Some programs date all their times on one day of 1900."""
+    days = (cell.timetuple()[:3] for cell in cells if isinstance(cell, date))
+    first = next(days)
+    return first < _MARCH_1900 and len(seen := {first, *days}) > 1 and max(seen) < _MARCH_1900
 
 
 def _duration(cell: date) -> timedelta:

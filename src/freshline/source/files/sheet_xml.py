@@ -70,7 +70,7 @@ class SheetXml:
             if placeholders or not (is_text or (result or "").strip()):
                 blanks = zeros if placeholders else found.uncalculated
                 blanks.setdefault(column, f"{_letters(column)}{row}")
-            adds_up = re.fullmatch(_OF_ONE_COLUMN, formula.strip())
+            adds_up = re.fullmatch(rf"(?:ROUND\()?{_OF_ONE_COLUMN}(?:, ?\d\))?", formula.strip())
             if adds_up and _position(adds_up[1]) == column:
                 found.sum_rows.add(row)
         found.uncalculated |= zeros if placeholders else {}

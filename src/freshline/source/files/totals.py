@@ -4,7 +4,7 @@ import bisect
 import functools
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pyarrow.compute as pc
 
@@ -47,6 +47,7 @@ def refuse_totals(table: Table, rows: Rows, sum_rows: Sequence[int]) -> None:
     if table.footer_rows == 0 or (table.footer_rows and table.where) or rows.count < 2:
         return
     last = {i: rows.cells(i) for i in range(max(1, rows.count - _LAST_ROWS), rows.count)}
+    _refuse_comment(rows, last)
     # Notes may follow the totals.
     last_figures = [index for index, row in last.items() if has_value(row)][-1:]
     labelled = [i for i in last_figures if _is_labelled(last[i]) and not table.footer_rows]
@@ -66,6 +67,17 @@ def refuse_totals(table: Table, rows: Rows, sum_rows: Sequence[int]) -> None:
         if not any(i > index for i in last_figures)
         else "Set footer_rows: 0, and leave out such rows with a condition in where.",
     )
+
+
+def _refuse_comment(rows: Rows, last: Mapping[int, Row]) -> None:
+    """A closing comment may happen to have as many fields as a row."""
+    if [index for index, row in last.items() if row[0].startswith("#")] != [rows.count - 1]:
+        return
+    if (row := last[rows.count - 1])[0].startswith("# "):
+        raise FreshlineError(
+            f"{rows.place(rows.count - 1)} looks like a comment: {shown(', '.join(filled(row)))}.",
+            remedy="Set footer_rows: 1 to leave it out, or footer_rows: 0 to load it.",
+        )
 
 
 def _is_labelled(row: Row) -> bool:
@@ -116,7 +128,7 @@ def _is_total(index: int, row: Row, summed: set[int], is_last: bool) -> bool:
     figures = {position for position, cell in enumerate(row) if is_value(cell)}
     # 1, 2, 3 adds up too.
     only_counts = index == 2 and all(row[position] == "3" for position in summed)
-    if _LABEL.search(" ".join(row)):
+    if _LABEL.search(" ".join(row)) or row[0].strip().casefold() in ("all", "overall"):
         return not (only_counts and 0 in summed)
     if not row[0].strip() and len(figures) == len(filled(row)):
         return index >= 2 and not only_counts
