@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import os
 import shutil
 import stat
@@ -17,6 +18,7 @@ from freshline.errors import FreshlineError
 T = TypeVar("T")
 
 OWN_FOLDER = ".freshline"
+DOWNLOADS = f"{OWN_FOLDER}/downloads"
 SHARING_VIOLATIONS = (32, 33)
 """Windows' errors for a file that another program has open, or has locked a part of."""
 _HELD_SECONDS = 2 if sys.platform == "win32" else 0
@@ -82,6 +84,11 @@ def make_folder(path: Path) -> Path:
             _close_own_folder(own)
     path.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def downloads_of(project: Path, table: str) -> Path:
+    """Where the copies of a table's remote files are kept."""
+    return project / DOWNLOADS / hashlib.sha256(table.encode()).hexdigest()[:32]
 
 
 def keep_out_of_git(secret: Path) -> None:

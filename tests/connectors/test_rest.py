@@ -156,6 +156,25 @@ PAGINGS = {
         ),
         {},
     ),
+    "flag of another list": (
+        lambda query: LINKED(query) | {"facets": {"tags": {"has_more": False}}},
+        {"rows": "data", "next": "links.next"},
+    ),
+    "last id that includes its row": (
+        lambda query: ROWS[int(query.get("from", 1)) - 1 :][:3],
+        {"next": "-1.id", "next_param": "from"},
+    ),
+    "capped count": (
+        paged(
+            lambda rows, to: {
+                "value": rows,
+                "@odata.nextLink": link(to),
+                "@odata.count": 5,
+                "@Microsoft.Dynamics.CRM.totalrecordcountlimitexceeded": True,
+            }
+        ),
+        {},
+    ),
     "cursor that includes its row": (
         lambda query: {
             "value": (rows := ROWS[int(query.get("from", 1)) - 1 :][:4]),
@@ -207,6 +226,9 @@ def first(**beside):
         (Reply(206, json.dumps(first()).encode()), {}, "as full as a page can be"),
         (first(), {"next": "orders.-1.id", "next_param": "at"}, "nothing at 'orders.-1.id'"),
         (first(total={"value": 7, "relation": "eq"}), {}, "its total is 7"),
+        (first(**{"@Microsoft.Dynamics.CRM.morerecords": True}), {}, "says that there are more"),
+        (first(next="x", facets={"has_more": False}), {}, "it has next"),
+        ({"data": [{"id": 5}] * 3}, {"next": "data.-1.id", "next_param": "from"}, "loop"),
         (first(timed_out=True), {}, "it says that there are more"),
         (first(more_items_in_collection=True), {}, "it says that there are more"),
         (first(link=[{"relation": "next", "url": "x"}]), {}, "it has link"),
@@ -306,6 +328,23 @@ def test_odata_s_own_fields_are_no_columns(run, trial):
     row = {"__metadata": {}, "id": 1, "at": "/Date(86400001)/", "Lines": {"__deferred": {}}}
     run({"d": {"results": [row]}})
     assert trial.rows() == [{"id": 1, "at": datetime(1970, 1, 2, 0, 0, 0, 1000)}]
+
+
+def test_odata_s_deleted_rows_are_left_out_and_its_types_kept(run, trial):
+    rows = [{"id": 1, "@odata.type": "#user"}, {"id": 2, "@removed": {"reason": "deleted"}}]
+    run({"@odata.context": "x", "value": rows})
+    assert trial.rows() == rows[:1]
+
+
+def test_a_part_of_an_expanded_list_is_refused(run):
+    row = {"id": 1, "members": [1, 2], "members@odata.nextLink": "x"}
+    assert "part of the list in a row's field members" in run({"value": [row]}, "failed").message
+
+
+def test_equal_rows_that_hold_a_page_s_number_are_both_loaded(run, trial):
+    pages = {None: {"value": [{"n": 2}], "to": 2}, "2": {"value": [{"n": 2}, {"n": 3}]}}
+    run(lambda query: pages[query.get("p")], next="to", next_param="p")
+    assert trial.rows() == [{"n": 2}, {"n": 2}, {"n": 3}]
 
 
 def test_only_odata_loses_the_fields_that_begin_with_an_at_sign(run, trial):

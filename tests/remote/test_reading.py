@@ -113,6 +113,30 @@ def test_a_mirror_without_copies_downloads_only_an_added_file(dw, place, downloa
     assert dw.ids() == [1, 3, 20]
 
 
+@on("s3")
+def test_a_file_that_is_moved_by_copying_adds_no_rows(dw, place):
+    dw.table(file=f"{place.url}/**/*.csv", mode="append", cursor="id", file_column="origin")
+    place.put("in/1.csv", "id\n1\n2\n")
+    dw.load()
+    # Its times are in whole seconds.
+    time.sleep(1.1)
+    place.put("done/1.csv", "id\n1\n2\n")
+    place.server.client.delete_object(Bucket="bucket", Key=f"{place.folder}/in/1.csv")
+    assert (dw.load().updated, dw.ids(), dw.verify().ok) == (False, [1, 2], True)
+
+
+@on("http")
+def test_the_copies_of_an_entry_that_is_gone_are_erased(dw, place):
+    for number in (1, 2):
+        place.put(f"{number}.csv", f"id,email\n{number},ann@example.org\n")
+    dw.table(file=f"{place.url}/*.csv")
+    dw.run()
+    assert len(list(dw.folder.glob(".freshline/downloads/*/*"))) == 2
+    dw.tables = {"u": dw.tables["t"] | {"to": "t", "mask": "email"}}
+    assert dw.run().outcome == "updated"
+    assert not list(dw.folder.glob(".freshline/downloads/*/*"))
+
+
 @on("http")
 def test_no_copy_is_kept_of_a_column_that_is_left_out(dw, place):
     for number in (1, 2):

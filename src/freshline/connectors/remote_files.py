@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from freshline.config.storage import RemoteUrl
 from freshline.errors import RetryableError, Waiting
-from freshline.folders import OWN_FOLDER, make_folder, temporary_folder
+from freshline.folders import downloads_of, make_folder, temporary_folder
 from freshline.services.storage import Entry, open_store
 from freshline.source.contract import LastLoad, SourceContext
 from freshline.source.files.finding import reading
@@ -55,6 +55,8 @@ class _Copy(Version):
 
 
 class RemoteFileSource(FileSource):
+    keeps_times = False
+
     def __init__(self, context: SourceContext) -> None:
         assert isinstance(context.table.file, RemoteUrl)
         self._url = url = context.table.file
@@ -62,7 +64,7 @@ class RemoteFileSource(FileSource):
         self._folder = temporary_folder()
         self._lock = threading.Lock()
         self._place = _digest(url.identity)
-        self._kept = context.folder / OWN_FOLDER / "downloads" / _digest(context.name)
+        self._kept = downloads_of(context.folder, context.name)
         self._may_use_kept = True
         self._copies: list[_Copy] = []
         try:

@@ -49,6 +49,11 @@ def verify(goal: Goal, source: Source, target: Target, limit: int) -> Verificati
                 f"The source's columns no longer fit the table. A load would log: {changes[0]}",
                 remedy=remedy,
             )
+        if mode.accumulates and goal.table.file_column:
+            # A kept row has the name that its file had then.
+            label = goal.table.renamed(goal.table.file_column)
+            if label not in [column.name for column in snapshot.key]:
+                snapshot = snapshot.narrowed([c for c in snapshot.columns if c.name != label])
         found = target.compare(snapshot, read, mode.identity, source.context, limit)
     is_ok = not found.only_in_source and (mode.accumulates or not found.only_in_warehouse)
     return Verification(

@@ -1,7 +1,11 @@
-"""Dropping what the run log need no longer keep."""
+"""Dropping the old runs, exports and downloads that are no longer needed."""
 
+import shutil
 from datetime import datetime, timedelta
 
+from freshline.config import Config
+from freshline.config.storage import RemoteUrl
+from freshline.folders import DOWNLOADS, downloads_of
 from freshline.runs.database import Database, Statement
 
 _PRUNE_BATCH = 200
@@ -40,3 +44,11 @@ def prune(database: Database, now: datetime, keep_log: timedelta, keep_exports: 
             [now - keep_exports],
         ),
     )
+
+
+def prune_downloads(config: Config) -> None:
+    """No load would erase the copies of an entry that is gone, or that reads local files now."""
+    remote = (name for name, table in config.tables.items() if isinstance(table.file, RemoteUrl))
+    wanted = {downloads_of(config.folder, name) for name in remote}
+    for folder in set(config.folder.glob(f"{DOWNLOADS}/*")) - wanted:
+        shutil.rmtree(folder, ignore_errors=True)

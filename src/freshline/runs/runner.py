@@ -25,7 +25,7 @@ from freshline.runs.messages import tally
 from freshline.runs.observer import Observer
 from freshline.runs.overlaps import Overlaps
 from freshline.runs.patterns import with_known_tables, with_present_tables
-from freshline.runs.pruning import prune
+from freshline.runs.pruning import prune, prune_downloads
 from freshline.runs.request import (
     Clock,
     RunRequest,
@@ -136,6 +136,7 @@ class Run:
                 self._observer.began(run)
                 self._work(run, run_log, locks)
         prune(self._store.database, self._now(), self._config.keep_log, self._config.keep_exports)
+        prune_downloads(self._config)
         return run
 
     def _now(self) -> datetime:

@@ -26,7 +26,7 @@ class Pager:
     def __init__(self, client: Client, settings: RestSettings, reporter: Reporter) -> None:
         self._client, self._settings, self._reporter = client, settings, reporter
         self._host = client.first.url.host
-        self._rows = self._pages = self._empty_pages = 0
+        self._rows = self._pages = self._empty_pages = self._fullest = 0
         self._seen: set[int] = set()
         self._totals: dict[int, str] = {}
         """Each number of rows that the service has stated, and where."""
@@ -65,13 +65,13 @@ class Pager:
             before = self._probe(first.with_value(page, 0))
         while request:
             self._refuse_loop(hash((request.url, repr(request.body))))
-            reply, rows = self._reply(request, is_patient=self._pages > 0), 0
+            reply, rows, size = self._reply(request, is_patient=self._pages > 0), 0, 0
             self._pages += 1
             for given in reply.batches():
                 batch = given if rows else list(itertools.dropwhile(boundary.__contains__, given))
                 if offset and self._pages == 2 and not rows and batch[:1] == last_row:
                     self._refuse_overlap(offset)
-                rows, last_row = rows + len(batch), batch[-1:]
+                rows, size, last_row = rows + len(batch), size + len(given), batch[-1:]
                 yield batch
             if before not in (None, reply.fingerprint):
                 raise FreshlineError(
@@ -80,6 +80,10 @@ class Pager:
                 )
             before = None
             self._take_count(reply, rows)
+            # Only repeats: the end, unless they fill the page, and so may hide rows that tie.
+            if boundary and not rows and 0 < size < max(2, self._fullest):
+                break
+            self._fullest = max(self._fullest, size)
             request, boundary = self._next_request(request, reply, rows), self._boundary(reply)
         self._refuse_early_end(reply, rows)
         self._reporter.log(
@@ -91,8 +95,11 @@ class Pager:
         if not (self._settings.next and self._settings.next_param):
             return []
         cursor = at_path(reply.document, self._settings.next)
+        if not cursor or whole_number(cursor) == self._pages + 1:
+            # A row may hold a page's number by chance.
+            return []
         last: list[Any] = []
-        for row in itertools.chain.from_iterable(reply.batches() if cursor else ()):
+        for row in itertools.chain.from_iterable(reply.batches()):
             if type(row) is dict and cursor in row.values():
                 last.append(row)
             else:

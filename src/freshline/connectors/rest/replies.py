@@ -18,6 +18,9 @@ _WHOLE_BYTES = 4 << 20
 _ODATA_ROWS = ("value", "d.results", "d")
 _ODATA_LINKS = ("@odata.nextLink", "@nextLink", "odata.nextLink", "d.__next")
 _ODATA_NOTE = re.compile(r"odata\.|__metadata$|.*@odata\.")
+_ODATA_TYPES = ("@odata.type", "@type")
+_ODATA_REMOVED = {"@removed", "@odata.removed"}
+_ODATA_PART = re.compile(r"(.+)@(odata\.)?nextLink")
 _ODATA_MOMENT = re.compile(r"/Date\((-?\d{1,15})([-+]0+)?\)/")
 # Names that services give to these things, in small letters and without punctuation.
 _MORE = re.compile(
@@ -38,6 +41,7 @@ _TOTAL = re.compile(
 _PAGES = re.compile(r"(total|last|num|numberof|nb)pages?|pages|pagecount")
 _LIMIT = re.compile(r"limit|perpage|pagesize|maxresults|size")
 _ASKED_LIMIT = re.compile(rf"{_LIMIT.pattern}|.*(limit|perpage)|pagelen|maxitems|first|take")
+_ABOUT_PAGES = re.compile(r"meta|pag|link|cursor|info|additional|context", re.IGNORECASE)
 _DEPTH_BESIDE_ROWS = 5
 _HEADER_PREFIX = re.compile(r"^(x-)?(ms-|wp-|pagination-)?", re.I)
 _SPELLED_FLAGS = {"true": True, "1": True, "false": False, "0": False}
@@ -49,7 +53,8 @@ _NEXT_LINK = re.compile(
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
+    """An OData annotation loses its namespace too."""
+    return re.sub(r"^@.*\.|[\W_]", "", name).lower()
 
 
 def whole_number(value: Any) -> int | None:
@@ -119,14 +124,16 @@ class Reply:
     @property
     def has_more(self) -> bool | None:
         """What the reply says in so many words, if it does."""
-        values = ((_plain(name), value) for _, name, value in self._facts)
-        flags = [(name, flag) for name, value in values if (flag := _flag(name, value)) is not None]
-        said = [value for name, value in flags if _MORE.fullmatch(name)]
-        said += [not value for name, value in flags if _LAST.fullmatch(name)]
-        # That a request is done need not mean that the rows are.
-        said += [True for name, value in flags if name in ("done", "complete") and not value]
-        said += [True for name, value in flags if _CUT.fullmatch(name) and value]
-        return any(said) if said else None
+        said = [(path, _says_more(_plain(name), value)) for path, name, value in self._facts]
+        if any(more for _, more in said):
+            return True
+        ends = (path for path, more in said if more is False)
+        return False if any(map(self._is_about_the_rows, ends)) else None
+
+    def _is_about_the_rows(self, path: str) -> bool:
+        """A flag may belong to some other list in the reply, such as a facet's values."""
+        parents = path.partition("@")[0].split(".")[:-1]
+        return all(name in self._rows.split(".") or _ABOUT_PAGES.search(name) for name in parents)
 
     @property
     def pointer(self) -> str | None:
@@ -148,6 +155,8 @@ class Reply:
 
     def total(self, rows: int) -> tuple[str, int] | None:
         """The name and value of what looks like the number of all rows. This page has `rows`."""
+        if any(v is True and _plain(n).endswith("countlimitexceeded") for _, n, v in self._facts):
+            return None
         of_range = whole_number(self._response.headers.get("Content-Range", "").split("/")[-1])
         found = [*self._numbers(_TOTAL), ("Content-Range", of_range)]
         # A bare `count` is as often that of the page.
@@ -231,6 +240,18 @@ def _named_parts(
                 )
 
 
+def _says_more(name: str, value: Any) -> bool | None:
+    if (flag := _flag(name, value)) is None:
+        return None
+    if _MORE.fullmatch(name):
+        return flag
+    if _LAST.fullmatch(name):
+        return not flag
+    # That a request is done, or was not cut off, need not mean that the rows are all there.
+    is_unfinished = _CUT.fullmatch(name) if flag else name in ("done", "complete")
+    return True if is_unfinished else None
+
+
 def _flag(name: str, value: Any) -> bool | None:
     """A `next` or `last` of 1 may be a page's number. A `has_next` of 1 is not."""
     if isinstance(value, str) and name.startswith(("has", "is", "more")):
@@ -244,9 +265,17 @@ def _is_count(path: str) -> bool:
 
 
 def _without_odata(rows: list[Any], *, is_brief: bool) -> list[Any]:
-    """Without the protocol's own fields, and with version 2's times as ISO text."""
+    """Without the protocol's own fields and deleted rows, with version 2's times as ISO text."""
     records = [row for row in rows if type(row) is dict]
     names = {name for row in records for name in row}
+    if part := next(filter(None, map(_ODATA_PART.fullmatch, names)), None):
+        raise FreshlineError(
+            f"The service gave only a part of the list in a row's field {part[1]}.",
+            remedy="Take that field out of $expand, and load its rows as a table of their own.",
+        )
+    if names & _ODATA_REMOVED:
+        rows = [row for row in rows if type(row) is not dict or _ODATA_REMOVED.isdisjoint(row)]
+    names -= {*_ODATA_TYPES}
     notes = [n for n in names if _ODATA_NOTE.match(n) or (is_brief and n.startswith("@"))]
     for row in records if notes else ():
         is_version_2 = "__metadata" in row

@@ -67,9 +67,13 @@ class Inventory:
         *,
         keeps_rows: bool,
         has_moved: bool = False,
+        keeps_times: bool = True,
     ) -> None:
-        """`loaded` is in the order of loading. With `has_moved`, `file` names another place."""
-        self._keeps_rows, self._has_moved = keeps_rows, has_moved
+        """`loaded` is in the order of loading. With `has_moved`, `file` names another place.
+
+        Unless the place `keeps_times`, a file that is moved to another folder may get a new one.
+        """
+        self._keeps_rows, self._has_moved, self._keeps_times = keeps_rows, has_moved, keeps_times
         self._entries = entries = {name: Entry(*entry) for name, entry in loaded.items()}
         self._now_at = {
             name: name
@@ -90,11 +94,16 @@ class Inventory:
     def _follow_renames(self, versions: Mapping[str, Version]) -> None:
         """Moving a file keeps its time. Equal bytes at another time are another delivery."""
         times_count = not self._has_moved
-        names = {(e.digest, e.saved_at * times_count): name for name, e in self._missing.items()}
+        names: dict[tuple[str, int | str], str] = {
+            (e.digest, e.saved_at * times_count): name for name, e in self._missing.items()
+        }
+        if not self._keeps_times:
+            names |= {(e.digest, Path(name).name): name for name, e in self._missing.items()}
         for name, version in versions.items():
-            for mark in ((version.digest, version.saved_at), (version.digest, 0)):
-                if self._now_at.get(name) != name and mark in names:
-                    self._now_at[earlier := names.pop(mark)] = name
+            for mark in (version.saved_at, 0, Path(name).name):
+                earlier = names.get((version.digest, mark), "")
+                if self._now_at.get(name) != name and earlier in self._missing:
+                    self._now_at[earlier] = name
                     del self._missing[earlier]
                     break
 

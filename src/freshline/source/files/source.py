@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 
 class FileSource(Source):
+    keeps_times = True
+    """Whether a file that is moved surely keeps its time."""
+
     def __init__(self, context: SourceContext) -> None:
         super().__init__(context)
         self._files = self._find()
@@ -49,7 +52,13 @@ class FileSource(Source):
 
         has_moved = last.memory.get("place", self.identity) != self.identity
         loaded = last.memory.get("files", {})
-        inventory = Inventory(self._files, loaded, keeps_rows=last.keeps_rows, has_moved=has_moved)
+        inventory = Inventory(
+            self._files,
+            loaded,
+            keeps_rows=last.keeps_rows,
+            has_moved=has_moved,
+            keeps_times=self.keeps_times,
+        )
         try:
             with file_snapshot(inventory, self.context, last) as snapshot:
                 files = inventory.after_load(is_partial=last.is_partial)
