@@ -259,7 +259,7 @@ def test_the_months_of_a_year_are_not_amounts(column):
 def test_a_first_row_without_its_figures_is_no_header(save, first):
     path = save(f"{first}\nYork,2026-03-05,6\nHull,2026-03-06,7\n")
     assert "line 1 looks like data" in refusal(path)
-    assert list(read(save("region,EU,NA\nwest,1,2\n")).columns) == ["region", "EU", "NA"]
+    assert list(read(save("product,NA\nx,3\ny,4\n")).columns) == ["product", "NA"]
 
 
 @pytest.mark.parametrize("rows", ["Ann,Leeds\nBob,York\n", "Ann,5\nBob,6\n"])
@@ -267,6 +267,7 @@ def test_a_title_with_a_comma_is_no_header(save, rows):
     path = save(f"Customer list, March\nname,v\n{rows}")
     assert "line 1 looks like a title" in refusal(path)
     assert read(path, header_row=2).columns["name"] == ["Ann", "Bob"]
+    assert list(read(save(f"name, v\n{rows}")).columns) == ["name", "v"]
 
 
 def test_a_closing_comment_is_no_row(save):
@@ -274,6 +275,28 @@ def test_a_closing_comment_is_no_row(save):
     assert "line 4 looks like a comment" in refusal(path)
     assert len(read(path, footer_rows=1).rows) == 2
     assert len(read(save("place,city\n# 1,Leeds\n# 2,York\n# 3,Hull\n")).rows) == 3
+    assert len(read(save("metric,value\nsales,300\ncost,120\n# of orders,57\n")).rows) == 3
+
+
+def test_a_shell_s_own_lines_are_not_rows_of_a_single_column(save):
+    assert read(save('#TYPE System.IO.FileInfo\n"Name"\n"a"\n')).columns == {"Name": ["a"]}
+    assert "looks like a comment" in refusal(save("name\n----\nAnn\nBob\n\n(2 rows affected)\n"))
+
+
+@pytest.mark.parametrize("top", [",Order Date,Order Date", "Sum of Amount,Column Labels,"])
+def test_a_second_header_of_years_is_no_row(save, top):
+    path = save(f"{top}\nRegion,2023,2024\nEast,120,130\nWest,900,800\n")
+    assert "line 2 looks like units or names" in refusal(path)
+    assert list(read(path, header_row=2).columns) == ["Region", "2023", "2024"]
+    assert len(read(save("who,from,to\nAnn,2023,2024\nBob,1990,2001\n")).rows) == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [(",1,10.5\n,2,20\n,4,5\n*,,35.5\n", 5), (",7,60\na,1,10\nb,2,20\nc,4,30\n", 2)],
+)
+def test_totals_with_a_star_or_on_top_stop_the_load(save, rows, line):
+    assert f"line {line} looks like a row of totals" in refusal(save("k,n,v\n" + rows))
 
 
 def test_all_is_a_total_only_if_it_adds_up(save):
@@ -281,8 +304,9 @@ def test_all_is_a_total_only_if_it_adds_up(save):
     assert len(read(save("k,v\na,5\nb,6\nc,7\nAll,9\n")).rows) == 4
 
 
-def test_amounts_in_another_currency_than_before_stop_the_load(column):
+def test_amounts_in_another_currency_than_before_stop_the_load(column, save):
     hints = read(column("$12")).hints
+    assert "is in €" in refusal(save("n,v\n1,€12\n"), hints=hints)
     assert "is in €, and earlier files had $" in refusal(column("€12"), hints=hints)
     assert read(column("€12"), hints=hints, columns={"v": "int"}).columns["v"] == [12]
     assert read(column("$13"), hints=hints).columns["v"] == [13]
@@ -307,6 +331,7 @@ def test_a_hidden_column_does_not_come_back_under_a_numbered_name(save, setting,
     path = save(content, name)
     assert "comes twice, and only the first" in refusal(path, **{setting: ["email"]})
     assert len(read(path, **{setting: ["email", "email_2"]}).columns) == 3
+    assert "comes twice" in refusal(path, mask=["mail"], rename={"email": "mail"})
 
 
 def test_a_new_key_in_capitals_does_not_take_a_known_column(save):

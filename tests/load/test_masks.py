@@ -322,7 +322,7 @@ def test_masked_times_that_turn_into_text_are_held_where_rows_are_kept(rig):
     ("name", "content"),
     [
         ("t.json", '[{"id": 1, "email": "ann@x.org'),
-        ("t.csv", "id,email\n1,bo@x.org\n2,ann@x.org,3\n"),
+        ("t.csv", "id,email\n1,bo@x.org\n2,ann@x.org,see column B\n"),
         ("t.csv", 'id,email\n1,bo@x.org\n2,"ann@x.org\n'),
     ],
 )

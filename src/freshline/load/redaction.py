@@ -23,7 +23,7 @@ def redacted(text: str, table: Table) -> str:
     names = {*hidden, *map(table.renamed, hidden), *map(table.source_name, hidden)}
     is_named = any(re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text, re.IGNORECASE) for n in names)
     is_private = any(looks_private(Column(name, TEXT)) for name in _COLUMN.findall(text))
-    is_of_whole_row = bool(hidden and _ROW.search(text)) and "column " not in text
+    is_of_whole_row = bool(hidden and _ROW.search(text)) and "column " not in _VALUE.sub("", text)
     # A message that begins with a setting's name quotes only names.
     is_hidden = (is_named or is_private or is_of_whole_row) and not text.startswith("`")
     return _VALUE.sub("[a hidden value]", text) if is_hidden else text

@@ -21,6 +21,7 @@ _FRACTION = re.compile(r"-?\d+[.,]\d+")
 _YEAR = re.compile(r"(19|20)\d\d")
 _MONTH = re.compile(r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*")
 _NO_VALUE = re.compile(r"null|none|#?n/?a|nan|\\n|[-?.]+", re.IGNORECASE)
+_NAMES_TOO = ("NA", "None")
 
 
 def looks_like_data(row: Row) -> bool:
@@ -67,6 +68,9 @@ def _is_comment(rows: Sequence[Row], index: int) -> bool:
     row = rows[index]
     if not "".join(row).startswith("#"):
         return False
+    # Windows PowerShell's own first line.
+    if row[0].startswith("#TYPE "):
+        return True
     below = [later for later in rows[index:] if filled(later) and not later[0].startswith("#")]
     if not below:
         return False
@@ -81,7 +85,8 @@ def _is_prose(row: Row) -> bool:
 
 def is_title_above(row: Row, below: Row) -> bool:
     """Whether it may be a title that was split at its commas, with the names below it."""
-    return _is_prose(row) and len(filled(below)) > 1 and not (_is_prose(below) or has_value(below))
+    may_be_names = len(filled(below)) > 1 and not (_is_prose(below) or has_value(below))
+    return _is_prose(row) and " " in row[0].strip() and may_be_names
 
 
 def _top_of_list(rows: Sequence[Row], counts: list[int], index: int) -> int | None:
@@ -153,8 +158,7 @@ def check_head(
             raise refusal(0, "data, not column names", names + "header_row: 0 if there are none.")
         if rows[0][0].startswith("# ") and not any(map(has_value, data)):
             raise refusal(0, "a comment", names + "set it to the row that has them.")
-    may_be_units = table.skip_rows is None and data and not has_value(data[0])
-    if may_be_units and _count_labels(data[0], data[1:], table):
+    if table.skip_rows is None and data and _is_more_header(data[0], data[1:], table):
         raise refusal(
             used[1],
             "units or names, not data",
@@ -170,6 +174,19 @@ def check_head(
             f"Set header_row to it, or set header_row: {number} to read from the top. "
             "Then footer_rows can leave out rows at the end.",
         )
+
+
+def _is_more_header(row: Row, data: Sequence[Row], table: Table) -> bool:
+    """Whether it has words on top of values, or a run of years on top of other figures."""
+    if not has_value(row):
+        return bool(_count_labels(row, data, table))
+    places = [place for place, cell in enumerate(row) if is_value(cell)]
+    if not (places[1:] and data and all(_YEAR.fullmatch(row[p].strip()) for p in places)):
+        return False
+    years = sorted({int(row[place]) for place in places})
+    below = filled([other[p] for other in data for p in places if p < len(other)])
+    is_run = 1 < len(years) == years[-1] - years[0] + 1
+    return is_run and sum(map(bool, map(_YEAR.fullmatch, below))) * 2 < len(below)
 
 
 def _second_header(rows: Sequence[Row], used: list[int], table: Table) -> int | None:
@@ -199,7 +216,7 @@ def _is_like_data(row: Row, data: Sequence[Row]) -> bool:
     columns = list(itertools.zip_longest(*others, fillvalue=""))
     # A first row may lack every one of its figures.
     tops = [top for top, column in zip(row, columns, strict=False) if has_value(column)]
-    if filled(tops) and all(map(_NO_VALUE.fullmatch, filled(tops))):
+    if filled(tops) and all(_NO_VALUE.fullmatch(t) and t not in _NAMES_TOO for t in filled(tops)):
         return True
     for cell, column in zip(row, columns, strict=False):
         if (form := _form(cell.strip())) and set(map(_form, filled(column))) == {form}:

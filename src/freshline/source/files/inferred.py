@@ -30,6 +30,8 @@ from freshline.source.files.totals import Rows, refuse_totals
 from freshline.source.files.types import type_for
 from freshline.wording import count, listing
 
+_SPELLINGS = ("date_order", "decimal_mark")
+
 
 @dataclass
 class InferredFile:
@@ -152,12 +154,13 @@ class InferredFiles(FileSet[InferredFile]):
         # Another separator means another program or locale, of which the hints say nothing.
         separators = "".join(sorted({file.separator for file in files if file.has_rows}))
         if any(file.has_rows for file in files) and hints.get("separator") != separators:
-            hints.clear()
+            for setting in _SPELLINGS:
+                hints.pop(setting, None)
             hints["separator"] = separators
         wider = [frozenset().union(*(file.proved for file in files)), ambiguity.remembered(hints)]
         among_commas = frozenset().union(*(file.proved for file in files if file.separator == ","))
         wider.append(among_commas | wider[1] if separators == "," else among_commas)
-        for setting in ("date_order", "decimal_mark"):
+        for setting in _SPELLINGS:
             if getattr(self._table, setting):
                 hints.pop(setting, None)
             elif warning := ambiguity.remember(hints, setting, wider[0]):

@@ -30,7 +30,8 @@ class Names:
         self._known = list(dict.fromkeys([*known, *configured, *table.exclude, *self._later]))
         self._chosen = set(map(folded, chosen))
         self._excluded = set(table.exclude)
-        self._hidden = {name.casefold() for name in (*table.mask, *table.exclude)}
+        hidden = (*table.mask, *table.exclude)
+        self._hidden = {name.casefold() for name in (*hidden, *map(table.source_name, hidden))}
         self._named = {name.casefold() for name in (*known, *configured, *table.include)}
         self._needed = {folded(name) for name in configured}
         self._cursor, self._key = cursor, key

@@ -20,6 +20,9 @@ _LABEL = re.compile(
     r"|gesamt(summe|ergebnis)?|totaal|totale|totalt|summa|suma|razem|итого|всего|合計|合计)\b",
     re.IGNORECASE,
 )
+# These mark a total only where the figures also add up. SAP writes stars.
+_WEAK_LABEL = re.compile(r" *(all|overall|\*+) *", re.IGNORECASE)
+_COMMENT = re.compile(r"# .*|\(\d+ rows?( affected)?\)")
 _LAST_ROWS = 20
 
 
@@ -71,9 +74,8 @@ def refuse_totals(table: Table, rows: Rows, sum_rows: Sequence[int]) -> None:
 
 def _refuse_comment(rows: Rows, last: Mapping[int, Row]) -> None:
     """A closing comment may happen to have as many fields as a row."""
-    if [index for index, row in last.items() if row[0].startswith("#")] != [rows.count - 1]:
-        return
-    if (row := last[rows.count - 1])[0].startswith("# "):
+    comments = [index for index, row in last.items() if _COMMENT.fullmatch(row[0])]
+    if comments == [rows.count - 1] and not has_value(row := last[comments[0]]):
         raise FreshlineError(
             f"{rows.place(rows.count - 1)} looks like a comment: {shown(', '.join(filled(row)))}.",
             remedy="Set footer_rows: 1 to leave it out, or footer_rows: 0 to load it.",
@@ -128,8 +130,8 @@ def _is_total(index: int, row: Row, summed: set[int], is_last: bool) -> bool:
     figures = {position for position, cell in enumerate(row) if is_value(cell)}
     # 1, 2, 3 adds up too.
     only_counts = index == 2 and all(row[position] == "3" for position in summed)
-    if _LABEL.search(" ".join(row)) or row[0].strip().casefold() in ("all", "overall"):
+    if _LABEL.search(" ".join(row)) or _WEAK_LABEL.fullmatch(row[0]):
         return not (only_counts and 0 in summed)
     if not row[0].strip() and len(figures) == len(filled(row)):
-        return index >= 2 and not only_counts
+        return index != 1 and not only_counts
     return is_last and index >= 4 and figures <= summed
