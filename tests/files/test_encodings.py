@@ -17,6 +17,7 @@ def table(text):
         *["Müller/Größe", "„Fuß“", "Muñoz/¿Qué?/Nº 5", "JOSÉ/MÜLLER/NESTLÉ®", "Søren/Åsa/Töölö"],
         *["Conceição/Simões", "Forlì/città", "«\u00a0café\u00a0»/créée/cœur/à/où", "naïve"],
         *["äöüÄÖÜß", "æøå", "Niccolò", "Benoît", "Peñalver/Carreño/Cortés/Vallés/García"],
+        *["caffè/è/tè", "Ó Briain/Seán", "à"],
         *["12,50 € net", "£12k", "it’s “big” – very…", "20°C/5 µg/3 m³/½/§ 4", "€€€", "Škoda"],
     ],
 )
@@ -29,6 +30,10 @@ def test_a_western_file_needs_no_setting(save, text):
     [
         ("cp1251", "Иванов/Ольга"),
         ("cp1251", "Ян"),
+        ("cp1251", "да"),
+        ("cp1251", "д/н"),
+        ("cp1250", "Kč"),
+        ("cp1250", "Kovač/Horvat"),
         ("koi8-r", "Иванов/Ольга"),
         ("cp866", "Иванов/Ольга"),
         ("cp1250", "Wałęsa/Kraków"),

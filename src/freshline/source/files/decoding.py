@@ -86,7 +86,7 @@ class TextFile:
             self._words = list(dict.fromkeys([*words, *self._words]))
             guess = encodings.guess_from_words(self._words)
             if not guess.is_trusted:
-                odd = next(itertools.filterfalse(encodings.is_ordinary, words), b"")
+                odd = next(itertools.filterfalse(encodings.is_ordinary, words), b"".join(words[:1]))
                 raise self._question(guess, block, number, block.find(odd))
 
     def _question(self, guess: Guess, block: bytes, number: int, position: int) -> FreshlineError:

@@ -16,13 +16,15 @@ _ORDINARY_WORD = re.compile(
     r"""[¿¡«„“‘\xa0]*
         ( [a-záéíóúäöüåç’–—] | \Bß | \xa0(?-i:[A-Z])
         | ñ[aeiouáéíóú] | ão | õe | [aeiou][ëïî]      # Muñoz, São, Simões, Zoë
-        | ([àìòù]|(?<!i)è|ès|è[a-z]es?)\b             # città, Hélène
+        | ([àìòù]|(?<![aeiuk])è|ès|è[a-z]es?)\b       # città, Hélène
         | [æø]+[b-df-hj-np-två]                       # Søren
         )*
         [»”“…®™\xa0]*
     | [€£§°½¼¾×±•©\xa0]+ | nº | m[²³] | µ[a-z] | °[cf]""",
     re.VERBOSE | re.IGNORECASE,
 )
+# Some word must be more than accents in a row, since да would read as äà.
+_LATIN = re.compile(r"[a-z]|^\W*([àéè½¼¾]|[äöüßæøå]*)\W*$", re.IGNORECASE)
 # How some Turkish, Hungarian, Polish and DOS letters would read, which chardet lets pass.
 _RARE = re.compile("[ðþýÐÞÝ‚ƒ¤\ufffd]|õ(?!e)|ñ(?![aeiouáéíóú])|[a-z]¢")
 # On short lists of names, a Western reading may score this far below a wrong one.
@@ -44,7 +46,7 @@ def is_ordinary(word: bytes) -> bool:
 
 def guess_from_words(words: list[bytes]) -> Guess:
     """Other encodings are too often wrong for names and codes, so they are only suggested."""
-    if all(map(is_ordinary, words)):
+    if all(map(is_ordinary, words)) and (not words or any(map(_is_latin, words))):
         return Guess(WESTERN, is_trusted=True)
     sample = b" %b " % b" ".join(words)[:_SAMPLE_BYTES]
     scores = _scores(sample)
@@ -60,6 +62,10 @@ def guess_from_start(data: bytes) -> Guess:
     """For encodings that do not write ASCII's letters as ASCII does."""
     best = next(iter(_scores(data[:_SAMPLE_BYTES])))
     return Guess(best, is_trusted=best.startswith("utf"))
+
+
+def _is_latin(word: bytes) -> bool:
+    return _LATIN.search(_as_western(word)) is not None
 
 
 def _scores(sample: bytes) -> dict[str, float]:
