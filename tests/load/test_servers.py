@@ -168,6 +168,49 @@ def test_each_right_that_a_login_lacks_is_named_until_a_load_works(rig, schema):
     assert lacking(rig) is None
 
 
+@only(["sqlite"], ["mariadb"])
+@pytest.mark.parametrize("right", ["select", "insert", "update", "delete", "alter", "drop"])
+def test_any_one_right_that_a_first_load_needs_is_missed(rig, right):
+    database = rig.warehouse.url.rpartition("/")[2]
+    rig.warehouse.run(
+        f"create user {database} identified by 'Tr0ub4dor'",
+        f"grant all on {database}.* to {database}",
+        f"revoke {right} on {database}.* from {database}",
+    )
+    rig.settings["warehouse"] = f"mariadb://{database}:Tr0ub4dor@{rig.warehouse.url.split('@')[1]}"
+    rig.numbered(2)
+    rig.table()
+    assert "may not" in lacking(rig)[0]
+
+
+@only(["sqlite"], ["postgres"])
+def test_a_new_quarantine_needs_the_right_to_create_its_table(rig):
+    database = rig.warehouse.url.rpartition("/")[2]
+    rig.warehouse.run(
+        f"create role {database} login password 'Tr0ub4dor'",
+        "revoke create on schema public from public",
+        f"grant create on schema public to {database}",
+    )
+    rig.settings["warehouse"] = f"postgres://{database}:Tr0ub4dor@{rig.warehouse.url.split('@')[1]}"
+    rig.numbered(2)
+    rig.table()
+    succeed(rig)
+    rig.warehouse.run(f"revoke create on schema public from {database}")
+    assert lacking(rig) is None
+    rig.table(checks=[{"not_null": "v", "level": "quarantine"}])
+    assert "may not create tables" in lacking(rig)[0]
+
+
+@only(["sqlite"], ["mariadb"])
+def test_a_row_that_no_page_can_hold_has_a_remedy(rig):
+    rows = [[f"c{n}" for n in range(220)], ["a" * 40] * 220]
+    (rig.folder / "wide.csv").write_text("".join(",".join(row) + "\n" for row in rows))
+    rig.table(file="wide.csv")
+    assert "Leave some columns out with `exclude`" in run(rig).remedy
+    rig.table(file="wide.csv", exclude=rows[0][180:])
+    succeed(rig)
+
+
 @only(["sqlite"], ["postgres"])
 def test_a_warehouse_that_only_reads_is_named(rig):
     database = rig.warehouse.url.rpartition("/")[2]

@@ -180,7 +180,9 @@ class SqlWarehouse(Warehouse):
     def require_rights(self, table: str, deadline: Deadline) -> None:
         with self.session(deadline) as session:
             session.require_rights(BOOKKEEPING_TABLE)
-            session.require_rights(self.config.target(table))
+            session.require_rights(name := self.config.target(table))
+            if self.config.tables[table].quarantines:
+                session.require_rights(name.rejected)
 
     def records(self, deadline: Deadline | None = None) -> dict[str, TableRecord]:
         if self.is_absent():

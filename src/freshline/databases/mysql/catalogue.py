@@ -1,6 +1,7 @@
 """What MySQL's catalogue says about tables."""
 
 import re
+import uuid
 from collections import defaultdict
 
 from freshline.columns import Column
@@ -16,6 +17,12 @@ ROW_ID = f"{BOOKKEEPING_PREFIX}_row"
 # Invisible keys that fill themselves: ours, and the one that MySQL generates.
 _ROW_IDS = (ROW_ID, "my_row_id")
 _DIALECT = MySqlDialect()
+_USES = (
+    "select 1 from {}",
+    "insert into {} () values ()",
+    "update {} set id = 1",
+    "delete from {}",
+)
 _LOAD_RIGHTS = (
     "select, insert, update, delete, create, alter, drop, trigger, create temporary tables"
 )
@@ -137,22 +144,29 @@ def account(connection: Connection) -> str:
 
 def require_rights(connection: Connection, name: TableName) -> None:
     table, schema = _DIALECT.table(name), _DIALECT.quote(name.schema or "")
-    needs = {}
-    if engine(connection, name) is None:
-        needs[f"create tables in {name.schema}"] = f"create table {table} (id int)"
-    # Scratch tables are always in the URL's database.
-    if name.schema == connection.url.database:
-        needs["create temporary tables"] = f"create temporary table {table} (id int)"
-    needs[f"write {name}"] = f"delete from {table} where 1 = 0"
-    for action, statement in needs.items():
+
+    def attempt(action: str, statement: str) -> None:
         try:
-            # Preparing a statement checks the rights to run it, whichever role they come from.
-            connection.execute(f"prepare probe from '{connection.escaped(statement)}'")
-            connection.execute("deallocate prepare probe")
+            connection.execute(statement)
         except Refused as refused:
             if refused.code in DENIED:
                 grant = f"grant {_LOAD_RIGHTS} on {schema}.* to {account(connection)}"
                 raise RightLacking(connection.access.label, action, grant) from refused
+
+    def prepare(action: str, template: str) -> None:
+        # Preparing a statement checks the rights to run it, whichever role they come from.
+        attempt(action, f"prepare probe from '{connection.escaped(template.format(table))}'")
+
+    if engine(connection, name) is None:
+        prepare(f"create tables in {name.schema}", "create table {} (id int)")
+        # A new table is loaded under another name. Only running a RENAME checks its rights.
+        absent = f"{schema}.{BOOKKEEPING_PREFIX}_{uuid.uuid4().hex}"
+        attempt(f"create tables in {name.schema}", f"rename table {absent} to {absent}_")
+    # Scratch tables are always in the URL's database.
+    if name.schema == connection.url.database:
+        prepare("create temporary tables", "create temporary table {} (id int)")
+    for template in _USES:
+        prepare(f"read and write {name}", template)
 
 
 def has_ties(connection: Connection, name: TableName) -> bool:

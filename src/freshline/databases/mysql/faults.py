@@ -22,13 +22,17 @@ _LOST = (0, 1053, 1158, 1159, 1160, 1161, 1317, 1927, 2003, 2006, 2013, 3169, 40
 _RETRYABLE = (1020, 1040, 1203, 1213)
 _FULL = (1040, 1203, 1226)
 _DEFINITION_CHANGED = 1412
+_REMEDIES = {
+    ROW_TOO_LARGE: "A row's values of up to 40 bytes must fit in 8 KB together, whatever their "
+    "types. Leave some columns out with `exclude`, or load them as two tables with `columns`."
+}
 
 
 class Refused(FreshlineError):
     """The server refused a statement."""
 
     def __init__(self, message: str, code: int) -> None:
-        super().__init__(message)
+        super().__init__(message, remedy=_REMEDIES.get(code, ""))
         self.code = code
 
 
