@@ -1,15 +1,19 @@
 """Which certificates are trusted, and what is said of the others."""
 
+import json
 import ssl
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
+from urllib.parse import urlencode
 
 import pytest
 import trustme
+import urllib3.connection
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from freshline import Project
 from freshline.config.remote import Remote
 from freshline.deadline import Deadline
 from freshline.errors import FreshlineError
@@ -40,7 +44,9 @@ def plain_certificate(name, key, issuer_key, extension):
     return signed.public_bytes(PEM)
 
 
-def test_a_plain_private_authority_is_trusted(tmp_path, monkeypatch):
+@pytest.fixture
+def plain_authority(tmp_path):
+    """A server's context, and the file of the authority that signed its certificate."""
     root, leaf = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     ca_file, own = tmp_path / "ca.pem", tmp_path / "server.pem"
     ca_file.write_bytes(plain_certificate("Authority", root, root, x509.BasicConstraints(True, 0)))
@@ -49,6 +55,11 @@ def test_a_plain_private_authority_is_trusted(tmp_path, monkeypatch):
     own.write_bytes(key + plain_certificate("Server", leaf, root, names))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(own)
+    return context, ca_file
+
+
+def test_a_plain_private_authority_is_trusted(plain_authority, monkeypatch):
+    context, ca_file = plain_authority
 
     def as_in_python_3_13(create=ssl.create_default_context):
         strict = create()
@@ -59,6 +70,25 @@ def test_a_plain_private_authority_is_trusted(tmp_path, monkeypatch):
     assert status(context, ca_file) == 404
     with pytest.raises(FreshlineError, match="ca_file"):
         status(context, None)
+
+
+def test_clickhouse_trusts_it_too(plain_authority, tmp_path, monkeypatch):
+    def as_in_python_3_13(create=urllib3.connection.create_urllib3_context, **options):
+        return create(**options, verify_flags=ssl.VERIFY_X509_STRICT)
+
+    def is_reached(**options):
+        with FakeServer(context) as server:
+            place = server.url.replace("https", "clickhouse")
+            url = f"{place}/dw?{urlencode({'secure': 'true', **options})}"
+            text = json.dumps({"warehouse": url, "tables": {"t": {"sql": "select 1"}}})
+            (tmp_path / "freshline.yaml").write_text(text)
+            with Project(tmp_path / "freshline.yaml") as project, pytest.raises(FreshlineError):
+                project.query("select 1")
+            return bool(server.requests)
+
+    context, ca_file = plain_authority
+    monkeypatch.setattr(urllib3.connection, "create_urllib3_context", as_in_python_3_13)
+    assert is_reached(ca_cert=ca_file) and not is_reached()
 
 
 @pytest.mark.parametrize(

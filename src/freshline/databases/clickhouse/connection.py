@@ -1,9 +1,11 @@
 """Statements over ClickHouse's HTTP interface, and their errors."""
 
 import contextlib
+import functools
 import json
 import logging
 import re
+import ssl
 import uuid
 from collections.abc import Iterator
 from decimal import Decimal
@@ -11,6 +13,7 @@ from typing import IO, Any, cast
 
 import clickhouse_connect
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
+from clickhouse_connect.driver.httputil import check_env_proxy, get_pool_manager
 from clickhouse_connect.driver.summary import QuerySummary
 
 from freshline.config.urls import DatabaseUrl
@@ -87,6 +90,13 @@ def address(url: DatabaseUrl) -> tuple[str, int]:
     return "https" if is_secure else "http", url.port or (8443 if is_secure else 8123)
 
 
+@functools.cache
+def _pool(ca_cert: str, host: str, port: int) -> Any:
+    """From Python 3.13 on, the driver's own refuses authorities that lack optional extensions."""
+    context, proxy = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), check_env_proxy("https", host, port)
+    return get_pool_manager(ca_cert=ca_cert, https_proxy=proxy, ssl_context=context)
+
+
 class Connection:
     def __init__(self, url: DatabaseUrl, access: Access) -> None:
         self.access, self.database = access, url.database or "default"
@@ -95,6 +105,7 @@ class Connection:
                 f"'{option}' is not an option of {access.label}.{suggest(option, _OPTIONS)}"
             )
         (interface, port), self._place = address(url), url
+        ca_cert = url.options.get("ca_cert") if interface == "https" else None
         with self.translated():
             self._client = clickhouse_connect.get_client(
                 interface=interface,
@@ -103,7 +114,7 @@ class Connection:
                 username=url.user or "default",
                 password=url.password,
                 database=self.database,
-                ca_cert=url.options.get("ca_cert"),
+                pool_mgr=_pool(ca_cert, url.host, port) if ca_cert else None,
                 client_name="freshline",
                 compress=False,
                 query_retries=0,
