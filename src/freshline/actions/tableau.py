@@ -166,7 +166,9 @@ def _read_csv(data: bytes, view: str) -> DashboardRows:
             # With the wrong delimiter, a row is unlikely to be as wide as the header.
             rows = [dict(zip(names, line, strict=True)) for line in lines]
             if not readings or len(names) > 1:
-                readings.append(DashboardRows(rows, decimal_mark))
+                # With one column there is no separator to tell the locale by.
+                marks = decimal_mark if names[1:] else ".,"
+                readings.append(DashboardRows(rows, marks))
     if not readings:
         raise FreshlineError(
             f"Tableau's data for the view '{view}' cannot be read as CSV.",

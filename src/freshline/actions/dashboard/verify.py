@@ -15,6 +15,9 @@ from freshline.errors import FreshlineError, suggest
 # Dashboards add up in binary floating point, in an order of their own.
 _FLOAT_NOISE = Decimal("1e-11")
 _SECOND = timedelta(seconds=1)
+_CURRENCY_WORD = re.compile(r"\b(kr|zł|Kč|Ft|lei|CHF|USD|EUR|GBP)\b\.?|\b[A-Z]{1,2}\$")
+# In India, all groups but the last have two digits.
+_WHOLE = r"\d{1,3}(?:,\d{2,3})*,\d{3}|\d+"
 _DAYS = ("%m/%d/%Y", "%d.%m.%Y", "%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%d %b %Y")
 _TIMES = ("", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S", " %H:%M")
 
@@ -25,16 +28,14 @@ class Mismatch(FreshlineError):
 
 class DashboardRows(NamedTuple):
     rows: Sequence[Mapping[str, Any]]
-    decimal_mark: str = "."
-    """That of the server's locale, for an entry of `verify` that sets none."""
+    decimal_marks: str = "."
+    """Those that the server's locale may have, for an entry of `verify` that sets none."""
 
 
 def compare(context: ActionContext, check: Verify, read: DashboardRows) -> str:
     """The value that both agree on, as text."""
-    if "decimal_mark" not in check.model_fields_set:
-        check = check.model_copy(update={"decimal_mark": read.decimal_mark})
     expected = warehouse_value(context, check.sql)
-    agrees, shown = judge(check, expected, read.rows, context.now().tzinfo)
+    agrees, shown = _judge_in_locales(check, expected, read, context.now().tzinfo)
     if not agrees:
         if isinstance(expected, datetime):
             expected = _wall_clock(expected, context.now().tzinfo)
@@ -42,9 +43,29 @@ def compare(context: ActionContext, check: Verify, read: DashboardRows) -> str:
             f"The dashboard is wrong: it shows {shown}, and the warehouse has "
             f"{'NULL' if expected is None else expected} ({' '.join(check.sql.split())}).",
             remedy="Check that the dashboard reads this warehouse, and that no filter or "
-            "incremental setting leaves rows out. The next run refreshes it again.",
+            "incremental setting leaves rows out. If the value is misread, set decimal_mark or "
+            "date_format. The next run refreshes it again.",
         )
     return shown
+
+
+def _judge_in_locales(
+    check: Verify, expected: Any, read: DashboardRows, zone: tzinfo | None
+) -> tuple[bool, str]:
+    """1.235 may be read in two ways, and a wrong dashboard is not wrong by just that."""
+    is_open = "decimal_mark" not in check.model_fields_set
+    marks = read.decimal_marks if is_open else check.decimal_mark
+    verdicts, faults = [], []
+    # A day and a month that have changed places could well be a stale dashboard's.
+    for mark in marks[:1] if isinstance(expected, date) else marks:
+        try:
+            local = check.model_copy(update={"decimal_mark": mark})
+            verdicts.append(judge(local, expected, read.rows, zone))
+        except FreshlineError as fault:
+            faults.append(fault)
+    if not verdicts:
+        raise faults[0]
+    return max(verdicts, key=lambda verdict: verdict[0])
 
 
 def judge(
@@ -134,12 +155,13 @@ def _number(check: Verify, cell: Any) -> Decimal:
     if isinstance(cell, int | float) and not isinstance(cell, bool):
         return Decimal(str(cell))
     # Currency signs go, and so do the spaces and apostrophes that some locales group digits with.
-    text = "".join(c for c in str(cell) if unicodedata.category(c) not in ("Sc", "Zs"))
+    text = _CURRENCY_WORD.sub("", str(cell))
+    text = "".join(c for c in text if unicodedata.category(c) not in ("Sc", "Zs"))
     text = re.sub(r"(?<=\d)['’](?=\d{3})", "", text)
     text = re.sub(r"^\((.*)\)$", r"-\1", text).replace("−", "-")
     if check.decimal_mark == ",":
         text = text.translate(str.maketrans(".,", ",."))
-    match = re.fullmatch(r"(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:[eE][-+]?\d{1,3})?)(%?)", text)
+    match = re.fullmatch(rf"(-?(?:{_WHOLE})(?:\.\d+)?(?:[eE][-+]?\d{{1,3}})?)(%?)", text)
     if not match:
         raise FreshlineError(
             f"verify cannot read the dashboard's '{cell}' as a number.",
@@ -156,7 +178,8 @@ def _moment(check: Verify, cell: str, zone: tzinfo | None) -> tuple[datetime, ti
     if not check.date_format:
         with contextlib.suppress(ValueError):
             return _wall_clock(datetime.fromisoformat(text), zone), step
-    usual = [day + time for day in _DAYS for time in _TIMES]
+    days = ("%d/%m/%Y", *_DAYS) if check.decimal_mark == "," else _DAYS
+    usual = [day + time for day in days for time in _TIMES]
     for pattern in [check.date_format] if check.date_format else usual:
         with contextlib.suppress(ValueError):
             return _wall_clock(datetime.strptime(text, pattern), zone), step
