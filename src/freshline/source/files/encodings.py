@@ -24,7 +24,7 @@ _ORDINARY_WORD = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 # Some word must be more than accents in a row, since да would read as äà.
-_LATIN = re.compile(r"[a-z]|^\W*([àéè½¼¾]|[äöüßæøå]*)\W*$", re.IGNORECASE)
+_LATIN = re.compile(r"[a-z]|^\W*([àéèåø½¼¾]|[äöüßæøå]{2,})?\W*$", re.IGNORECASE)
 # How some Turkish, Hungarian, Polish and DOS letters would read, which chardet lets pass.
 _RARE = re.compile("[ðþýÐÞÝ‚ƒ¤\ufffd]|õ(?!e)|ñ(?![aeiouáéíóú])|[a-z]¢")
 # On short lists of names, a Western reading may score this far below a wrong one.
