@@ -337,3 +337,9 @@ def test_a_hidden_column_does_not_come_back_under_a_numbered_name(save, setting,
 def test_a_new_key_in_capitals_does_not_take_a_known_column(save):
     path = save('[{"name": "a"}, {"Name": "b"}]', "a.json")
     assert read(path, known={"name": "text"}).columns["name"] == ["a", None]
+
+
+def test_a_faulty_row_is_not_quoted_if_a_column_is_private(save):
+    rows = "1,tulip\n2,daisy,3\n3,rose\n"
+    assert "line 3 has 3 fields" in (message := refusal(save("id,password\n" + rows)))
+    assert "daisy" not in message and "daisy" in refusal(save("id,flower\n" + rows))

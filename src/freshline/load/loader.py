@@ -18,12 +18,12 @@ from freshline.load.diff import read_diff
 from freshline.load.goal import Goal, with_references
 from freshline.load.load import load_table
 from freshline.load.masking import MaskKey, find_key
-from freshline.load.redaction import RedactingReporter, redacted_errors
 from freshline.load.request import LoadHeld
 from freshline.registry import SOURCES
 from freshline.source.contract import Source, SourceContext
 from freshline.source.database import DatabaseSource, WarehouseQuery, look_up, with_few_rows
 from freshline.source.filters import IsNull
+from freshline.source.redaction import RedactingReporter, redacted_errors
 from freshline.source.shared import SharedSnapshot
 from freshline.warehouse import Warehouse, access_to
 from freshline.warehouse.contract import TableState, Target

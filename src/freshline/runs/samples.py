@@ -6,11 +6,11 @@ from typing import Any
 from freshline.config.needs import followers
 from freshline.config.tables import Table
 from freshline.deadline import Deadline
-from freshline.load.redaction import redacted
 from freshline.runs.consent import HOLD
 from freshline.runs.database import update
 from freshline.runs.lineage import Lineage
 from freshline.runs.store import StateStore
+from freshline.source.redaction import redacted
 from freshline.warehouse import Warehouse
 
 _KEY = "hidden columns"

@@ -28,6 +28,7 @@ from freshline.source.files.profile import Profile
 from freshline.source.files.spool import Replay
 from freshline.source.files.totals import Rows, refuse_totals
 from freshline.source.files.types import type_for
+from freshline.source.redaction import redacted_errors
 from freshline.wording import count, listing
 
 _SPELLINGS = ("date_order", "decimal_mark")
@@ -127,7 +128,7 @@ class InferredFiles(FileSet[InferredFile]):
 
     def _read(self, file: InferredFile, grid: Grid) -> Generator[None]:
         names = list(file.profiles)
-        with contextlib.closing(grid.blocks) as blocks:
+        with contextlib.closing(grid.blocks) as blocks, redacted_errors(self._table, names):
             for block in blocks:
                 self._deadline.check()
                 if self._table.header_row is None and not self._table.table:

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from freshline.columns import TEXT, Column
@@ -17,9 +17,9 @@ _ROW = re.compile(r"\b(line|row|record) \d")
 _COLUMN = re.compile(r"\bcolumn (.{1,60}?) (?:is|has|holds|cannot)\b", re.IGNORECASE)
 
 
-def redacted(text: str, table: Table) -> str:
+def redacted(text: str, table: Table, private: Sequence[str] = ()) -> str:
     """The text without the values that it quotes, if those may be a hidden column's."""
-    hidden = (*table.mask, *table.exclude)
+    hidden = (*table.mask, *table.exclude, *private)
     names = {*hidden, *map(table.renamed, hidden), *map(table.source_name, hidden)}
     is_named = any(re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text, re.IGNORECASE) for n in names)
     is_private = any(looks_private(Column(name, TEXT)) for name in _COLUMN.findall(text))
@@ -30,13 +30,15 @@ def redacted(text: str, table: Table) -> str:
 
 
 @contextlib.contextmanager
-def redacted_errors(table: Table) -> Iterator[None]:
+def redacted_errors(table: Table, columns: Sequence[str] = ()) -> Iterator[None]:
+    """The source's `columns`, where they are known, may have private ones among them."""
     try:
         yield
     except FreshlineError as error:
         # A hold is about rows that are masked already.
         if not isinstance(error, Held):
-            error.message = redacted(error.message, table)
+            private = [name for name in columns if looks_private(Column(name, TEXT))]
+            error.message = redacted(error.message, table, private)
             error.args = (error.message,)
         raise
 
