@@ -3,25 +3,18 @@
 import functools
 import re
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import httpx
 
+from freshline.connectors.rest import odata
 from freshline.errors import FreshlineError
 from freshline.secrets import redact
 from freshline.source.files import json_text
 from freshline.source.files.json_text import WHOLE, Number, spelled
 
 _WHOLE_BYTES = 4 << 20
-_ODATA_ROWS = ("value", "d.results", "d")
-_ODATA_LINKS = ("@odata.nextLink", "@nextLink", "odata.nextLink", "d.__next")
-_ODATA_NOTE = re.compile(r"odata\.|__metadata$|.*@odata\.")
-_ODATA_TYPES = ("@odata.type", "@type")
-_ODATA_REMOVED = {"@removed", "@odata.removed"}
-_ODATA_PART = re.compile(r"(.+)@(odata\.)?nextLink")
-_ODATA_MOMENT = re.compile(r"/Date\((-?\d{1,15})([-+]0+)?\)/")
 # Names that services give to these things, in small letters and without punctuation.
 _MORE = re.compile(
     r"(has|is)?(more|next)(page|results|records|items|rows|data)?(available|incollection)?"
@@ -102,11 +95,11 @@ class Reply:
         batches: Iterable[list[Any]] = [self._list()]
         if self.document and not self._is_whole:
             batches = json_text.records(self._pieces(), self.label, self._rows)
-        if self._rows not in _ODATA_ROWS:
+        if self._rows not in odata.ROWS:
             return iter(batches)
         # Version 4.01 may write @etag for @odata.etag. Elsewhere, such a name is a column's.
         is_brief = any(name.startswith("@") for name in self.document)
-        return (_without_odata(rows, is_brief=is_brief) for rows in batches)
+        return (odata.plain_rows(rows, is_brief=is_brief) for rows in batches)
 
     @property
     def fingerprint(self) -> int:
@@ -117,7 +110,7 @@ class Reply:
     @property
     def own_link(self) -> str | None:
         """The link to the next page, where a standard says where that is."""
-        links = (at_path(self.document, path) for path in _ODATA_LINKS)
+        links = (at_path(self.document, path) for path in odata.LINKS)
         in_header = _NEXT_LINK.search(self._response.headers.get("Link", ""))
         return next(filter(None, links), None) or (in_header[1] if in_header else None)
 
@@ -198,7 +191,7 @@ class Reply:
         return [self.document] if is_row else list(at_path(self.document, self._rows.strip(".")))
 
     def _find_rows(self, rows: str | None) -> str:
-        for path in [rows] if rows else ["", *_ODATA_ROWS]:
+        for path in [rows] if rows else ["", *odata.ROWS]:
             if path == WHOLE or isinstance(at_path(self.document, path), list):
                 return path
         lists = list(json_text.lists_in(self.document))
@@ -262,36 +255,3 @@ def _flag(name: str, value: Any) -> bool | None:
 def _is_count(path: str) -> bool:
     name = _HEADER_PREFIX.sub("", path.rpartition(".")[2])
     return _plain(name) in ("count", "recordcount") and "odata" not in path
-
-
-def _without_odata(rows: list[Any], *, is_brief: bool) -> list[Any]:
-    """Without the protocol's own fields and deleted rows, with version 2's times as ISO text."""
-    records = [row for row in rows if type(row) is dict]
-    names = {name for row in records for name in row}
-    if part := next(filter(None, map(_ODATA_PART.fullmatch, names)), None):
-        raise FreshlineError(
-            f"The service gave only a part of the list in a row's field {part[1]}.",
-            remedy="Take that field out of $expand, and load its rows as a table of their own.",
-        )
-    if names & _ODATA_REMOVED:
-        rows = [row for row in rows if type(row) is not dict or _ODATA_REMOVED.isdisjoint(row)]
-    names -= {*_ODATA_TYPES}
-    notes = [n for n in names if _ODATA_NOTE.match(n) or (is_brief and n.startswith("@"))]
-    for row in records if notes else ():
-        is_version_2 = "__metadata" in row
-        for name in notes:
-            row.pop(name, None)
-        for name, value in list(row.items()) if is_version_2 else ():
-            if type(value) is dict and "__deferred" in value:
-                del row[name]
-            elif type(value) is str and (match := _ODATA_MOMENT.fullmatch(value)):
-                row[name] = _moment(int(match[1]), is_zoned=bool(match[2])) or value
-    return rows
-
-
-def _moment(milliseconds: int, *, is_zoned: bool) -> str | None:
-    try:
-        start = datetime(1970, 1, 1, tzinfo=UTC if is_zoned else None)
-        return (start + timedelta(milliseconds=milliseconds)).isoformat()
-    except OverflowError:
-        return None
