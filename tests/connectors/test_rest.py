@@ -248,6 +248,7 @@ def first(**beside):
         ((b"<html>", {"Content-Type": "text/html"}), {}, "a web page"),
         ({"items": ROWS}, {}, "no list at 'data'"),
         (Reply(404), {}, "HTTP 404"),
+        (lambda q: first(cursor=None) if q["at"] == "0" else Reply(404), {"offset": "at"}, "404"),
     ],
 )
 def test_stopping_early_never_passes_for_the_end(run, trial, answer, settings, said):

@@ -158,10 +158,9 @@ def findings(goal: Goal, source: Description) -> Iterator[Finding]:
             "masks will not match those. To mask them too, give this table its own `mask`."
         )
         yield Finding(f"clear {names}", message)
-    for name in source.masked if keeps and record else ():
-        assert record
-        was, now = record.masked.get(name, ""), source.origins[name].type
-        if was and parse_type(was).kind in MOMENTS and now.kind is Kind.TEXT:
+    for name, was in record.masked.items() if keeps and record else ():
+        is_text = name in source.masked and source.origins[name].type.kind is Kind.TEXT
+        if is_text and was and parse_type(was).kind in MOMENTS:
             message = (
                 f"Column {name} changed from {was} to text at the source, so its new masks may "
                 "not match those of the rows that are kept."

@@ -144,7 +144,11 @@ class Reply:
     @property
     def has_blank_pointer(self) -> bool:
         """Whether it has a place for the way to a next page, and nothing there."""
-        return any(v is None and _NEXT.fullmatch(_plain(name)) for _, name, v in self._facts)
+        blank = ((path, _plain(name)) for path, name, value in self._facts if value is None)
+        return any(
+            name.startswith("next") and _NEXT.fullmatch(name) and self._is_about_the_rows(path)
+            for path, name in blank
+        )
 
     def total(self, rows: int) -> tuple[str, int] | None:
         """The name and value of what looks like the number of all rows. This page has `rows`."""
