@@ -97,3 +97,9 @@ def test_a_byte_order_mark_overrules_the_setting(save, encoding):
 @pytest.mark.parametrize("text", ["a,b\n1,x\n", "имя,город\nИван,Москва\n"])
 def test_unicode_needs_no_mark(save, encoding, text):
     assert read(save(text.encode(encoding))).columns == read(save(text)).columns
+
+
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_letters_that_lie_across_blocks_arrive_whole(save, small_blocks, end):
+    names = [f"{'x' * (n % 3)}{'é東😀' * (n % 7)}." for n in range(300)]
+    assert read(save(end.join(["name", *names]))).columns["name"] == names

@@ -19,6 +19,7 @@ _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ASCII = bytes(range(128))
 # UTF-16 and UTF-32 have a mark, or zero bytes in their first letters or their first line end.
 _WIDE = re.compile(rb"\xff\xfe|\xfe\xff|.{,3}\0|[^\n]*+((?<=\0)\n|\n\0)")
+_ESCAPED = re.compile(rb"\x1b\$")
 # A search is several times as fast if the pattern begins with one class of bytes.
 _UTF8_LETTER = re.compile(
     rb"[\xc2-\xef](?:(?<=[\xc2-\xc5\xce\xd0\xd1])|(?<=[\xe0-\xef])[\x80-\x9f\xa1-\xbf])[\x80-\xbf]"
@@ -41,7 +42,7 @@ class TextFile:
             # A mark overrules the setting, which may be meant for the other files of a glob.
             is_marked = not number and block.startswith(_MARKS)
             # UTF-16 and ISO-2022-JP may have only ASCII bytes.
-            is_disguised = not number and (_WIDE.match(block) or b"\x1b$" in block)
+            is_disguised = not number and (_WIDE.match(block) or _ESCAPED.search(block))
             if is_marked or (not self.encoding and (is_disguised or not block.isascii())):
                 self.encoding = self._detect(block, number)
             if self.encoding:
@@ -65,7 +66,7 @@ class TextFile:
 
     def _detect(self, block: bytes, number: int) -> str:
         text = block.decode(errors="ignore")
-        stray_bytes = len(block) - len(text.encode())
+        stray_bytes = len(block.decode(errors="surrogateescape")) - len(text)
         accented = len(text) - len(text.encode("ascii", "ignore"))
         is_wide = not number and _WIDE.match(block)
         # A few stray bytes do not make it another encoding. Decoding will name their line.
@@ -107,7 +108,11 @@ class TextFile:
             before, fault = block[: letter.start()], f"is in UTF-8, and other lines in {WESTERN}"
         else:
             try:
-                return decoder.decode(block, final=not block).encode()
+                was_whole = not decoder.getstate()[0]
+                text = decoder.decode(block, final=not block)
+                # Encoding costs several times as much as the check.
+                is_as_wanted = self.encoding == "utf-8" and was_whole and not decoder.getstate()[0]
+                return block if is_as_wanted else text.encode()
             except UnicodeError as error:
                 before = block[: getattr(error, "start", 0)]
                 fault = f"is not valid {self.encoding}"

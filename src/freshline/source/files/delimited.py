@@ -52,7 +52,8 @@ def read_delimited(
 ) -> Grid | None:
     """The file's rows, or None if it is blank."""
     with contextlib.closing(file.blocks()) as blocks:
-        head = b"".join(itertools.islice(blocks, 2))
+        head = next(blocks)
+        head += next(blocks, b"") if len(head) <= _HEAD_BYTES else b""
         if len(head) > _HEAD_BYTES:
             head = head[: _after_last_line(head, _HEAD_BYTES) or None]
         dialect = find_dialect(head, table, label, expected)
