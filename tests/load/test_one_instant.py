@@ -76,15 +76,16 @@ def test_a_login_that_may_lock_tables_reads_side_by_side_and_lets_writers_write(
 def test_an_open_write_is_not_waited_for_and_is_seen_by_no_table(rig):
     shop(rig)
     with session(rig, "begin", *(f"insert into {name} values (2)" for name in NAMES)) as writer:
-        sessions = []
+        sessions, turn = [], threading.Lock()
 
         class Commits(Observer):
             def progressed(self, step, rows, of):
-                if not sessions:
-                    sessions.extend(
-                        rig.source.column("select 1 from information_schema.innodb_trx")
-                    )
-                    writer.execute("commit")
+                # Each step calls this in a thread of its own.
+                with turn:
+                    if not sessions:
+                        open_ones = "select 1 from information_schema.innodb_trx"
+                        sessions.extend(rig.source.column(open_ones))
+                        writer.execute("commit")
 
         assert_clean(run(rig, observer=Commits()))
     assert (loaded(rig), len(sessions)) == ([[1]] * 6, 2)
