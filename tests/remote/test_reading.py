@@ -125,13 +125,17 @@ def test_a_file_that_is_moved_by_copying_adds_no_rows(dw, place):
     assert (dw.load().updated, dw.ids(), dw.verify().ok) == (False, [1, 2], True)
 
 
-@on("http")
-def test_the_copies_of_an_entry_that_is_gone_are_erased(dw, place):
+def keep_two_copies(dw, place):
     for number in (1, 2):
         place.put(f"{number}.csv", f"id,email\n{number},ann@example.org\n")
     dw.table(file=f"{place.url}/*.csv")
     dw.run()
     assert len(list(dw.folder.glob(".freshline/downloads/*/*"))) == 2
+
+
+@on("http")
+def test_the_copies_of_an_entry_that_is_gone_are_erased(dw, place):
+    keep_two_copies(dw, place)
     dw.tables = {"u": dw.tables["t"] | {"to": "t", "mask": "email"}}
     assert dw.run().outcome == "updated"
     assert not list(dw.folder.glob(".freshline/downloads/*/*"))
@@ -139,11 +143,7 @@ def test_the_copies_of_an_entry_that_is_gone_are_erased(dw, place):
 
 @on("http")
 def test_no_copy_is_kept_of_a_column_that_is_left_out(dw, place):
-    for number in (1, 2):
-        place.put(f"{number}.csv", f"id,email\n{number},ann@example.org\n")
-    dw.table(file=f"{place.url}/*.csv")
-    dw.load()
-    assert len(list(dw.folder.glob(".freshline/downloads/*/*"))) == 2
+    keep_two_copies(dw, place)
     dw.table(file=f"{place.url}/*.csv", exclude="email")
     dw.load()
     assert not list(dw.folder.glob(".freshline/downloads/*/*"))

@@ -145,9 +145,10 @@ def account(connection: Connection) -> str:
 def require_rights(connection: Connection, name: TableName) -> None:
     table, schema = _DIALECT.table(name), _DIALECT.quote(name.schema or "")
 
-    def attempt(action: str, statement: str) -> None:
+    def attempt(action: str, *statements: str) -> None:
         try:
-            connection.execute(statement)
+            for statement in statements:
+                connection.execute(statement)
         except Refused as refused:
             if refused.code in DENIED:
                 grant = f"grant {_LOAD_RIGHTS} on {schema}.* to {account(connection)}"
@@ -155,7 +156,8 @@ def require_rights(connection: Connection, name: TableName) -> None:
 
     def prepare(action: str, template: str) -> None:
         # Preparing a statement checks the rights to run it, whichever role they come from.
-        attempt(action, f"prepare probe from '{connection.escaped(template.format(table))}'")
+        statement = connection.escaped(template.format(table))
+        attempt(action, f"prepare probe from '{statement}'", "deallocate prepare probe")
 
     if engine(connection, name) is None:
         prepare(f"create tables in {name.schema}", "create table {} (id int)")

@@ -60,13 +60,12 @@ def find_dialect(head: bytes, table: Table, label: str, expected: frozenset[str]
         start = best.body[skip - 1].last_line if 0 < skip <= len(best.body) else first.line - 1
         return Dialect(best.syntax, [""] * len(first.cells), 0, start, len(first.cells))
     is_open = table.header_row is None and not recognised(first.cells, expected)
-    for below in best.body[1:2] if is_open else ():
-        if is_title_above(first.cells, below.cells):
-            raise FreshlineError(
-                f"{label}, line {first.line} looks like a title: {shown(','.join(first.cells))}.",
-                remedy=f"Set header_row: {below.line} if the names are below it, "
-                f"or header_row: {first.line} if these are the names.",
-            )
+    if is_open and best.body[1:] and is_title_above(first.cells, best.body[1].cells):
+        raise FreshlineError(
+            f"{label}, line {first.line} looks like a title: {shown(','.join(first.cells))}.",
+            remedy=f"Set header_row: {best.body[1].line} if the names are below it, "
+            f"or header_row: {first.line} if these are the names.",
+        )
     later_names = [cell for cell in first.cells[1:] if cell]
     if later_names and all(cell.startswith(" ") for cell in later_names):
         best = _Trial(head, Syntax(best.syntax.separator, table, padded=True), first.line, expected)

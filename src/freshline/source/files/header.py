@@ -215,9 +215,10 @@ def _is_like_data(row: Row, data: Sequence[Row]) -> bool:
     others = (other for other in data if other != row)
     columns = list(itertools.zip_longest(*others, fillvalue=""))
     # A first row may lack every one of its figures.
-    tops = [top for top, column in zip(row, columns, strict=False) if has_value(column)]
-    if filled(tops) and all(_NO_VALUE.fullmatch(t) and t not in _NAMES_TOO for t in filled(tops)):
-        return True
+    if any(map(_NO_VALUE.fullmatch, filled(row))):
+        tops = filled([top for top, cells in zip(row, columns, strict=False) if has_value(cells)])
+        if tops and all(_NO_VALUE.fullmatch(top) and top not in _NAMES_TOO for top in tops):
+            return True
     for cell, column in zip(row, columns, strict=False):
         if (form := _form(cell.strip())) and set(map(_form, filled(column))) == {form}:
             return True
